@@ -1,0 +1,1 @@
+"""The config, as strict models: one module per topic, joined in `root`."""

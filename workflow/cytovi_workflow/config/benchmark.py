@@ -1,0 +1,7 @@
+"""Settings for the benchmarks."""
+
+from cytovi_workflow.config.base import Settings
+
+
+class Benchmark(Settings):
+    """Comparisons with other methods."""

@@ -1,0 +1,115 @@
+"""Settings for scaling, the model, its training and what is computed from it."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from cytovi_workflow.config.base import Settings
+
+
+class Subsample(Settings):
+    """The cells that the model is fitted on. Results are computed for every event."""
+
+    cells: int = Field(default=200_000, ge=100)
+    """Cells in all, shared evenly between samples; small samples give all they have."""
+
+
+class Scaling(Settings):
+    """How transformed values are brought to the model's range."""
+
+    method: Literal["quantile", "minmax", "zscore", "rank"] = "quantile"
+    """`quantile` maps the 0.1% and 99.9% quantiles to 0 and 1, without clipping."""
+    by: Literal["technology", "panel", "batch"] = "technology"
+    """The groups that are scaled apart. `batch` assumes that batches hold the same cell types."""
+
+
+class Model(Settings):
+    """The CytoVI model."""
+
+    likelihood: Literal["normal", "beta"] = "normal"
+    """Distribution of a scaled value."""
+    prior: Literal["mixture", "isotropic", "labels"] = "mixture"
+    """`labels` gives each label a mixture component of its own."""
+    components: int | None = Field(default=None, ge=1)
+    """Components of the mixture prior. Default: the latent size."""
+    label_weight: float = Field(default=10.0, ge=0)
+    """What a label adds to its component's logit."""
+    latent: int | None = Field(default=None, ge=1)
+    """Latent size. Default: half the encoded markers, held to 10..20."""
+    hidden: int = Field(default=128, ge=1)
+    """Units per hidden layer."""
+    layers: int = Field(default=1, ge=1)
+    """Hidden layers on each side."""
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout rate in the encoder."""
+    encode_batch: bool = True
+    """Whether the encoder sees batch and covariates too."""
+    encoder_markers: list[str] | None = None
+    """Markers that the encoder sees. Default: those measured in every sample."""
+    categorical_covariates: list[str] = []
+    """Columns of the sample sheet whose effect is removed, like that of batch."""
+    continuous_covariates: list[str] = []
+    """Numeric columns of the sample sheet whose effect is removed."""
+
+    @property
+    def covariates(self) -> list[str]:
+        return self.categorical_covariates + self.continuous_covariates
+
+
+class Training(Settings):
+    """How the model is fitted."""
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`cuda` is an error where there is no GPU; `auto` logs what it chose."""
+    steps: int | None = Field(default=None, ge=10)
+    """Gradient steps. Default: from the numbers of cells and markers."""
+    batch_size: int | None = Field(default=None, ge=16)
+    """Cells per step. Default: 512 on a CPU, up to 4,096 on a GPU."""
+    learning_rate: float = Field(default=0.01, gt=0)
+    """The peak of the schedule."""
+    kl_weight: float = Field(default=1.0, gt=0)
+    """Weight of the KL term after its warm-up."""
+    adversary: Literal["panel", "batch", "technology", "none"] = "panel"
+    """What the adversarial classifier mixes. It is idle where there is only one."""
+    adversary_weight: float = Field(default=1.0, ge=0)
+    """Its weight, constant over training. The paper uses 1 or 4 across technologies."""
+
+
+class Recipe(Settings):
+    """Everything that decides a fit."""
+
+    scaling: Scaling = Scaling()
+    model: Model = Model()
+    training: Training = Training()
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _beta_needs_unit_interval(self) -> Self:
+        if self.model.likelihood == "beta" and self.scaling.method == "zscore":
+            raise ValueError(
+                "the Beta likelihood needs values between 0 and 1, and z-scores are not: "
+                "choose another scaling.method, or model.likelihood: normal"
+            )
+        return self
+
+
+class Outputs(Settings):
+    """Optional layers of the per-sample and cohort files."""
+
+    denoised: bool = False
+    """Add the decoder's mean, the paper's corrected expression."""
+    imputed_draw: bool = False
+    """Add one draw per imputed value, which has the spread that plots and gates need."""
+    predictive_draws: int = Field(default=0, ge=0, le=100)
+    """Posterior predictive draws, one layer each."""
+
+
+class Clustering(Settings):
+    """Leiden clusters and UMAP of the latent space."""
+
+    resolution: float = Field(default=0.5, gt=0)
+    """Higher gives more clusters."""
+    neighbours: int = Field(default=15, ge=3)
+    """Neighbours per cell in the graph."""
+    cells: int = Field(default=30_000, ge=100)
+    """Cells in the graph, rare ones kept. All other events follow their neighbours."""

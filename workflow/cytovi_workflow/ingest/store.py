@@ -1,0 +1,59 @@
+"""One sample's clean, transformed events on disk: what ingest hands to every later step."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import BaseModel
+
+
+class Header(BaseModel):
+    """What is known of a sample without reading its events."""
+
+    markers: list[str]
+    """The columns of `values`: the channels that enter the model."""
+    technology: str
+    transforms: list[dict[str, Any]]
+    """Per marker, all that is needed to repeat or invert its transform."""
+    n_events: int
+    sha256: str = ""
+
+
+@dataclass
+class Events:
+    header: Header
+    values: np.ndarray
+    """Events by markers: float32 and finite."""
+    event: np.ndarray
+    """Each event's row in the source file, from 0."""
+    label_names: list[str]
+    label_codes: np.ndarray
+    """Index into `label_names`, or -1 for an event without a label."""
+
+
+def write_events(path: Path, events: Events) -> None:
+    with h5py.File(path, "w") as file:
+        file["header"] = events.header.model_dump_json()
+        file["values"] = events.values.astype(np.float32, copy=False)
+        file["event"] = events.event.astype(np.uint32)
+        file["label_names"] = np.array(events.label_names, dtype=h5py.string_dtype())
+        file["label_codes"] = events.label_codes.astype(np.int16)
+
+
+def read_header(path: Path) -> Header:
+    with h5py.File(path) as file:
+        return Header.model_validate_json(file["header"][()])
+
+
+def read_events(path: Path, rows: slice = slice(None)) -> Events:
+    """Read a sample, or a range of its events."""
+    with h5py.File(path) as file:
+        return Events(
+            header=Header.model_validate_json(file["header"][()]),
+            values=file["values"][rows],
+            event=file["event"][rows],
+            label_names=list(file["label_names"].asstr()[()]),
+            label_codes=file["label_codes"][rows],
+        )

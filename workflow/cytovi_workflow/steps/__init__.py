@@ -1,0 +1,1 @@
+"""One module per Snakemake rule. Each has a `run` that reads, calls the library and writes."""

@@ -1,0 +1,41 @@
+import sys
+from functools import partial
+from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
+
+# In a checkout the library lies beside the rules; in a wheel it is already importable.
+LIBRARY = Path(str(workflow.current_basedir)).parent
+if (LIBRARY / "cytovi_workflow").is_dir():
+    sys.path.insert(0, str(LIBRARY))
+
+from cytovi_workflow.config.root import load_config
+from cytovi_workflow.rules import needs, step_params
+from cytovi_workflow.samples import read_samples
+
+# Only without a config of the user's own, so that the demo's settings never leak into theirs.
+if "samples" not in config and not workflow.config_settings.configfiles:
+
+    configfile: "config/config.yaml"
+
+
+CONFIG = load_config(config)
+SAMPLES = read_samples(Path(CONFIG.samples))
+SAMPLE_BY_KEY = {sample.key: sample for sample in SAMPLES}
+step = partial(
+    step_params, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+)
+
+# Files that several topics read.
+EVENTS = [f"<results>/work/events/{sample.key}.h5" for sample in SAMPLES]
+SUBSAMPLE = "<results>/work/subsample.h5ad"
+MODEL = "<results>/model"
+CELLS = "<results>/work/cells.h5ad"
+SAMPLE_FILES = [f"<results>/samples/{sample.stem}.h5ad" for sample in SAMPLES]
+
+# Each topic adds what it makes: default targets, the report's sections, and tables whose
+# columns join the cohort file's `obs` and `var`.
+TARGETS = []
+SECTIONS = []
+CELL_COLUMNS = []
+MARKER_COLUMNS = []
