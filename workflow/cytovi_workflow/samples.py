@@ -1,10 +1,17 @@
 """The sample sheet. Every Slurm job reads it again, so nothing heavy is imported here."""
 
-import csv
+import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
+
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.sheets import read_sheet
+
+LONGEST_STEM = 200
+"""Bytes. File systems allow 255, and suffixes need some."""
 
 
 class Sample(BaseModel, frozen=True):
@@ -22,23 +29,54 @@ class Sample(BaseModel, frozen=True):
     metadata: dict[str, str] = {}
     """Every other column, `donor` among them, as text; blank cells are empty strings."""
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The sheet's cells by column, less the paths."""
+        fixed = {"sample": self.name, "batch": self.batch, "panel": self.panel or ""}
+        return self.metadata | fixed
 
-def read_samples(sheet: Path) -> list[Sample]:
-    with sheet.open(newline="") as handle:
-        rows = list(csv.DictReader(handle, delimiter="\t"))
+
+def _file_name(name: str, unsafe: str, taken: set[str]) -> str:
+    """A changed name gets a hash of the original, so that adding a sample renames no other."""
+    safe = re.sub(unsafe, "_", name).encode()[:LONGEST_STEM].decode(errors="ignore")
+    unique, salt = safe, name
+    if safe != name or not name:
+        unique = f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    while unique.casefold() in taken:
+        salt += "+"
+        unique = f"{safe}-{hashlib.sha256(salt.encode()).hexdigest()[:6]}"
+    taken.add(unique.casefold())
+    return unique
+
+
+def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]:
+    """Read the sheet. Blanks and duplicates pass, so that preflight can list them with the rest.
+
+    `named_columns` are those the config names: they are found in any letter case.
+    """
+
+    def path(cell: str) -> str:
+        return str(sheet.parent / Path(cell.replace("\\", "/")).expanduser()) if cell else ""
+
+    optional = [*named_columns, "batch", "panel", "donor", "labels"]
+    rows = read_sheet(sheet, ["sample", "file"], optional)
+    if not rows:
+        raise WorkflowError(f"{sheet} lists no samples.")
+    keys: set[str] = set()
+    stems: set[str] = set()
     samples = []
     for row in rows:
-        name, labels = row.pop("sample"), row.pop("labels", None)
-        key = re.sub(r"[^\w.-]", "_", name)
+        name = row.pop("sample")
         samples.append(
             Sample(
                 name=name,
-                key=key,
-                stem=key,
-                file=str(sheet.parent / row.pop("file")),
-                labels=str(sheet.parent / labels) if labels else None,
+                key=_file_name(name, r"[^A-Za-z0-9_.-]|^[.-]", keys),
+                # Snakemake reads braces as wildcards.
+                stem=_file_name(name, r"[/\\{}\x00-\x1f]|^\.", stems),
+                file=path(row.pop("file")),
+                labels=path(row.pop("labels", "")) or None,
                 batch=row.pop("batch", "all"),
-                panel=row.pop("panel", None),
+                panel=row.pop("panel", None) or None,
                 metadata=row,
             )
         )

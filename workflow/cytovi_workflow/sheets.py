@@ -1,0 +1,108 @@
+"""Tables as people and spreadsheets save them. The Snakefile imports this, so it stays light."""
+
+import csv
+import datetime
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import charset_normalizer
+import python_calamine
+
+from cytovi_workflow.errors import WorkflowError
+
+SEPARATORS = "\t,;|"
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+HEADER_WITHIN = 100
+Grid = list[list[str]]
+
+
+def column_key(name: str) -> str:
+    """Equal for spellings of a column's name that differ in case, spaces or underscores."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def decode(data: bytes) -> str:
+    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    return str(found.best() or "")
+
+
+def tidy(cell: object) -> str:
+    """A cell as the text that a spreadsheet shows."""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    elif isinstance(cell, bool):
+        cell = str(cell).upper()
+    elif isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        cell = cell.date()
+    return unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b")
+
+
+def split(text: str, separator: str) -> Iterable[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def read_grids(path: Path) -> list[Grid]:
+    """Each way to see a file as cells: a workbook's tabs, or text under each separator."""
+    try:
+        grids: list[Iterable[Sequence[object]]]
+        if path.suffix.lower() in WORKBOOKS:
+            book = python_calamine.load_workbook(path)
+            grids = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+        else:
+            text = decode(path.read_bytes())
+            grids = [split(text, mark) for mark in SEPARATORS if mark in text or mark == "\t"]
+        return [[[tidy(cell) for cell in row] for row in grid] for grid in grids]
+    except (OSError, csv.Error, python_calamine.CalamineError) as error:
+        raise WorkflowError(f"Cannot read {path}: {error}") from None
+
+
+def find_header(path: Path, grids: list[Grid], required: Sequence[str]) -> tuple[Grid, int]:
+    """The grid and row of the header: the first that has the required columns."""
+    wanted = set(map(column_key, required))
+    starts = [(grid, n) for grid in grids for n in range(min(len(grid), HEADER_WITHIN))]
+    if not any(any(grid[n]) for grid, n in starts):
+        raise WorkflowError(f"{path} is empty, or is not a table in TSV, CSV or xlsx.")
+
+    def fit(start: tuple[Grid, int]) -> int:
+        row = start[0][start[1]]
+        return len(wanted & set(map(column_key, row))) if wanted else sum(map(bool, row))
+
+    grid, n = max((start for start in starts if any(start[0][start[1]])), key=fit)
+    found = set(map(column_key, grid[n]))
+    if missing := [name for name in required if column_key(name) not in found]:
+        raise WorkflowError(
+            f"{path} has no column {' or '.join(map(repr, missing))}. "
+            f"Its header reads: {', '.join(filter(None, grid[n]))[:300]}"
+        )
+    return grid, n
+
+
+def read_sheet(
+    path: Path, required: Sequence[str] = (), optional: Sequence[str] = ()
+) -> list[dict[str, str]]:
+    """Read a TSV, CSV or workbook as rows of text; a blank cell is an empty string.
+
+    Titles above the header, empty rows and empty columns are skipped. The `required` and
+    `optional` columns are found in any letter case, and are returned as spelt here.
+    """
+    grid, start = find_header(path, read_grids(path), required)
+    spelling = {column_key(name): name for name in (*optional, *required)}
+    header = [spelling.get(column_key(name), name) for name in grid[start]]
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise WorkflowError(f"{path} has the column '{twice[0]}' twice. Rename or remove one.")
+    rows = []
+    for line, cells in enumerate(grid[start + 1 :], start + 2):
+        if not any(cells) or cells == grid[start]:
+            continue
+        if any(cells[len(header) :]):
+            raise WorkflowError(
+                f"{path}, row {line}, has more cells than the header: '{cells[-1]}'. "
+                "Put quotes around a value that contains the separator."
+            )
+        padded = cells + [""] * len(header)
+        rows.append({name: cell for name, cell in zip(header, padded, strict=False) if name})
+    return rows
