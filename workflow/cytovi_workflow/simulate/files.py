@@ -1,0 +1,44 @@
+"""Write a simulated specimen as an instrument would, with its truth beside it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cytovi_workflow.fcs.write import write_fcs
+from cytovi_workflow.simulate.cohort import Cells, Cohort
+from cytovi_workflow.simulate.design import Specimen
+from cytovi_workflow.simulate.instruments import ARTEFACTS, EVENTS_PER_SECOND, acquire, layout
+from cytovi_workflow.simulate.tissue import stream
+
+
+def _truth(cells: Cells, artefact: np.ndarray, markers: list[str] | None) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"population": cells.population, "artefact": pd.Categorical.from_codes(artefact, ARTEFACTS)}
+    )
+    if markers is None:
+        return table
+    values = np.column_stack([cells.pseudotime.astype(np.float32), cells.scatter, cells.truth])
+    return table.join(pd.DataFrame(values, columns=["pseudotime", "FSC-A", "SSC-A", *markers]))
+
+
+def write_specimen(
+    cohort: Cohort, specimen: Specimen, file: Path, labels: Path | None, truth: Path | None
+) -> None:
+    random = stream(cohort.settings.seed, "instrument", specimen.sample)
+    channels = layout(specimen.technology, cohort.markers(specimen))
+    values = np.empty((cohort.n_events(specimen), len(channels.detectors)), np.float32)
+    values[:, -1] = random.exponential(1000 / EVENTS_PER_SECOND, len(values)).cumsum()
+    tables, start = [], 0
+    for cells in cohort.draw(specimen):
+        recorded, artefact = acquire(specimen.technology, cells, cohort.settings.artefacts, random)
+        values[start : start + len(recorded), :-1] = recorded
+        start += len(recorded)
+        tables.append(_truth(cells, artefact, cohort.tissue.markers if truth else None))
+    write_fcs(file, values, channels.detectors, channels.markers, channels.keywords)
+    table = pd.concat(tables, ignore_index=True)
+    if labels:
+        label = table["population"].astype(str).where(table["artefact"] == "none", "unlabelled")
+        label.rename("label").to_csv(labels, index=False)
+    if truth:
+        table.to_parquet(truth)
