@@ -49,7 +49,9 @@ def write_sheet(sheet: Path, specimens: list[Specimen], folder: str = "simulated
 
     table = pd.DataFrame([specimen.model_dump(exclude_unset=True) for specimen in specimens])
     stems = folder + "/" + table["sample"]
-    table.insert(1, "file", stems + [".h5ad" if s.technology == "citeseq" else ".fcs" for s in specimens])
+    table.insert(
+        1, "file", stems + [".h5ad" if s.technology == "citeseq" else ".fcs" for s in specimens]
+    )
     table["labels"] = (stems + ".labels.csv").where([s.labelled for s in specimens])
     table = table.drop(columns="labelled", errors="ignore").dropna(axis=1, how="all")
     table.to_csv(sheet, sep="\t", index=False)
