@@ -1,0 +1,1 @@
+"""Comparisons of the model with other methods, and checks of the model itself."""

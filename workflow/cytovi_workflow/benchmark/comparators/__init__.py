@@ -1,0 +1,1 @@
+"""Integration methods, one a file. Each has `integrate(cells, options) -> Integrated`."""

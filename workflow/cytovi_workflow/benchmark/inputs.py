@@ -1,0 +1,55 @@
+"""The cells and values that a benchmark hands to each method."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cytovi_workflow import keys
+
+TAILS = (0.001, 0.999)
+
+
+def codes(column: pd.Series | np.ndarray) -> np.ndarray:
+    """Numbers 0, 1, ... for the levels that occur; -1 where there is none."""
+    return pd.factorize(column, sort=True)[0]
+
+
+def shared_markers(cells: AnnData) -> np.ndarray:
+    """Which markers every cell has a measurement of."""
+    return ~np.isnan(cells.X).any(axis=0)
+
+
+def unit_range(values: np.ndarray) -> np.ndarray:
+    """Each column's 0.1% and 99.9% quantiles as 0 and 1, clipped there."""
+    low, high = np.quantile(values, TAILS, axis=0)
+    return np.clip((values - low) / np.where(high > low, high - low, 1), 0, 1)
+
+
+def z_scores(values: np.ndarray) -> np.ndarray:
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def shared_values(cells: AnnData) -> np.ndarray:
+    """The shared markers in unit range, so that no peer is thrown by a few extreme events.
+
+    Technologies have no scale in common, so each is scaled on its own.
+    """
+    values = np.asarray(cells.X[:, shared_markers(cells)], dtype=np.float64)
+    technology = codes(cells.obs.get(keys.TECHNOLOGY, np.zeros(cells.n_obs)))
+    for level in np.unique(technology):
+        values[technology == level] = unit_range(values[technology == level])
+    return values
+
+
+def even_draw(groups: np.ndarray, total: int, seed: int) -> np.ndarray:
+    """Sorted positions of `total` cells, shared evenly between groups; small ones give all."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    turn = pd.Series(groups[order]).groupby(groups[order]).cumcount().to_numpy()
+    return np.sort(order[np.argsort(turn, kind="stable")[:total]])
+
+
+def benchmark_rows(obs: pd.DataFrame, total: int, seed: int) -> np.ndarray:
+    """Rows shared evenly between batches, without the rare cells added to the uniform draw."""
+    uniform = np.flatnonzero(~np.asarray(obs.get(keys.TOP_UP, np.zeros(len(obs))), dtype=bool))
+    return uniform[even_draw(codes(obs[keys.BATCH])[uniform], total, seed)]

@@ -1,0 +1,44 @@
+"""Over-correction: what happens to a cell type that one batch lacks."""
+
+import numpy as np
+
+from cytovi_workflow.benchmark.graph import exact_neighbours
+from cytovi_workflow.benchmark.inputs import codes
+from cytovi_workflow.benchmark.mixing import lisi, scaled_ilisi
+
+NEIGHBOURS = 30
+
+
+def leak(embedding: np.ndarray, in_type: np.ndarray, in_batch: np.ndarray) -> float:
+    """How many of the type's neighbours come from the batch that lacks it, against chance.
+
+    All such neighbours are of another type. 0 is no leak; 1 is the batch's share of all cells.
+    """
+    around = exact_neighbours(embedding, NEIGHBOURS + 1).indices[in_type, 1:]
+    return float(in_batch[around].mean() / in_batch.mean())
+
+
+def removal_scores(
+    embedding: np.ndarray,
+    uncorrected: np.ndarray,
+    batch: np.ndarray,
+    in_type: np.ndarray,
+    in_batch: np.ndarray,
+) -> dict[str, float]:
+    """The leak, and the paper's score: the gain in iLISI on shared types less that in log leak."""
+    shared = codes(batch[~in_type])
+    mixed, mixed_before = (
+        scaled_ilisi(lisi(exact_neighbours(points[~in_type], 3 * NEIGHBOURS), shared)[0], shared)
+        for points in (embedding, uncorrected)
+    )
+    leaked, leaked_before = (leak(points, in_type, in_batch) for points in (embedding, uncorrected))
+    # What one stray neighbour adds, which keeps the logarithm finite.
+    one = 1 / (NEIGHBOURS * in_type.sum() * in_batch.mean())
+    log_change = float(np.log((leaked + one) / (leaked_before + one)))
+    return {
+        "leak": leaked,
+        "ilisi_shared": mixed,
+        "ilisi_change": mixed - mixed_before,
+        "log_leak_change": log_change,
+        "score": mixed - mixed_before - log_change,
+    }
