@@ -24,6 +24,8 @@ class Sample(BaseModel, frozen=True):
     """Unique, and as close to the name as a file's name can be."""
     file: str
     labels: str | None = None
+    spillover: str | None = None
+    """A CSV with this sample's own matrix, or `none`."""
     batch: str = "all"
     panel: str | None = None
     metadata: dict[str, str] = {}
@@ -36,7 +38,7 @@ class Sample(BaseModel, frozen=True):
         return self.metadata | fixed
 
 
-def _file_name(name: str, unsafe: str, taken: set[str]) -> str:
+def file_name(name: str, unsafe: str, taken: set[str]) -> str:
     """A changed name gets a hash of the original, so that adding a sample renames no other."""
     safe = re.sub(unsafe, "_", name).encode()[:LONGEST_STEM].decode(errors="ignore")
     unique, salt = safe, name
@@ -59,6 +61,7 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
         return str(sheet.parent / Path(cell.replace("\\", "/")).expanduser()) if cell else ""
 
     optional = [*named_columns, "batch", "panel", "donor", "labels"]
+    optional += ["technology", "spillover", "fcs_dataset"]
     rows = read_sheet(sheet, ["sample", "file"], optional)
     if not rows:
         raise WorkflowError(f"{sheet} lists no samples.")
@@ -66,15 +69,16 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
     stems: set[str] = set()
     samples = []
     for row in rows:
-        name = row.pop("sample")
+        name, spillover = row.pop("sample"), row.pop("spillover", "")
         samples.append(
             Sample(
                 name=name,
-                key=_file_name(name, r"[^A-Za-z0-9_.-]|^[.-]", keys),
-                # Snakemake reads braces as wildcards.
-                stem=_file_name(name, r"[/\\{}\x00-\x1f]|^\.", stems),
+                key=file_name(name, r"[^A-Za-z0-9_.-]|^[.-]", keys),
+                # Snakemake reads {x} and <x> in a path as variables.
+                stem=file_name(name, r"[/\\{}<>\x00-\x1f]|^\.", stems),
                 file=path(row.pop("file")),
                 labels=path(row.pop("labels", "")) or None,
+                spillover="none" if spillover.lower() == "none" else path(spillover) or None,
                 batch=row.pop("batch", "all"),
                 panel=row.pop("panel", None) or None,
                 metadata=row,

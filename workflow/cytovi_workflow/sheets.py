@@ -15,6 +15,7 @@ import python_calamine
 from cytovi_workflow.errors import WorkflowError
 
 SEPARATORS = "\t,;|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 HEADER_WITHIN = 100
 Grid = list[list[str]]
@@ -25,9 +26,13 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
+def encoding_of(data: bytes) -> str:
+    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
+    return found.encoding if found else "utf_8"
+
+
 def decode(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
-    return str(found.best() or "")
+    return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
 
 
 def tidy(cell: object) -> str:

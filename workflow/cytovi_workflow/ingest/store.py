@@ -33,8 +33,10 @@ class Events:
     """Index into `label_names`, or -1 for an event without a label."""
 
 
-def write_events(path: Path, events: Events) -> None:
+def write_events(path: Path, events: Events, record: str = "") -> None:
+    """`record` is the JSON of what ingest did, which only the QC reads."""
     with h5py.File(path, "w") as file:
+        file["record"] = record
         file["header"] = events.header.model_dump_json()
         file["values"] = events.values.astype(np.float32, copy=False)
         file["event"] = events.event.astype(np.uint32)
@@ -45,6 +47,11 @@ def write_events(path: Path, events: Events) -> None:
 def read_header(path: Path) -> Header:
     with h5py.File(path) as file:
         return Header.model_validate_json(file["header"][()])
+
+
+def read_record(path: Path) -> bytes:
+    with h5py.File(path) as file:
+        return bytes(file["record"][()])
 
 
 def read_events(path: Path, rows: slice = slice(None)) -> Events:

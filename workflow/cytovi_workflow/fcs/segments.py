@@ -1,0 +1,128 @@
+"""The HEADER and TEXT segments of an FCS file, and where its DATA lies.
+
+FlowIO's parser shifts every keyword after an empty value and cannot settle offsets by `$TOT`, so
+the segments are read here.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import BinaryIO
+
+HEADER_BYTES = 58
+LONGEST_PADDING = 1 << 20
+
+
+class FcsError(ValueError):
+    """What is wrong with a file, as the rest of a sentence that starts with its name."""
+
+
+@dataclass
+class Segments:
+    """One data set. Offsets count from the start of the file, and ends are inclusive."""
+
+    keywords: dict[str, str]
+    text_end: int
+    data: list[tuple[int, int]]
+    """Where TEXT and HEADER say that DATA lies. An end of 0 is unknown."""
+    following: int
+    """The start of the next data set, or 0."""
+
+
+def whole_number(text: str | bytes | None) -> int:
+    """An offset or count; blank and unreadable ones are 0, the standard's "not given"."""
+    try:
+        return max(int(float(text or 0)), 0)
+    except (ValueError, OverflowError):
+        return 0
+
+
+def parse_text(segment: bytes) -> dict[str, str]:
+    """Keywords in upper case, with their values.
+
+    A doubled delimiter is an escaped one inside a value, and an empty value after a keyword.
+    """
+    pair = rb"([^%b]+)%b((?:[^%b]|%b%b)*+)(?:%b|\Z)" % ((re.escape(segment[:1]),) * 6)
+    keywords = {}
+    for key, escaped in re.findall(pair, segment[1:]):
+        raw = escaped.replace(segment[:1] * 2, segment[:1])
+        # FCS 3.1 is UTF-8; bytes that are not come from the Latin-1 of earlier instruments.
+        value = raw.decode("utf-8", "surrogateescape")
+        value = re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), value)
+        keywords[key.decode("latin-1").strip(" \0\r\n").upper()] = value.strip(" \0\r\n\t")
+    keywords.pop("", None)
+    return keywords
+
+
+def read_segments(file: BinaryIO, size: int, start: int) -> Segments:
+    file.seek(start)
+    header = file.read(HEADER_BYTES)
+    if not re.match(rb"FCS\d\.\d", header):
+        raise FcsError("is empty" if size == 0 else "is not an FCS file: it has no FCS header")
+    begin, end, data_begin, data_end = (whole_number(header[n : n + 8]) for n in (10, 18, 26, 34))
+    if len(header) < HEADER_BYTES or start + end > size:
+        raise FcsError(f"is truncated: it ends after {size:,} bytes, before its keywords do")
+    if not 0 < begin < end:
+        raise FcsError("is damaged: its header does not say where the keywords are")
+    file.seek(start + begin)
+    text = file.read(end - begin + 1)
+    if text[-2:-1] == text[:1] != text[-1:]:  # The end offset is one too far.
+        text, end = text[:-1], end - 1
+    keywords = parse_text(text)
+
+    first, last = (whole_number(keywords.get(key)) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
+    if 0 < first < last < size - start:
+        file.seek(start + first)
+        if (supplement := file.read(last - first + 1))[:1] == text[:1]:
+            keywords = parse_text(supplement) | keywords
+
+    in_text = [whole_number(keywords.get(key)) for key in ("$BEGINDATA", "$ENDDATA")]
+    data = [(start + b, e and start + e) for b, e in (in_text, (data_begin, data_end)) if b]
+    following = whole_number(keywords.get("$NEXTDATA"))
+    following = start + following if 0 < following < size - start - HEADER_BYTES else 0
+    # TEXT may also follow DATA.
+    text_end = start + (end if begin < max(in_text[0], data_begin) else HEADER_BYTES - 1)
+    return Segments(keywords, text_end, data, following)
+
+
+def locate_data(file: BinaryIO, size: int, segments: Segments, length: int, event: int) -> int:
+    """The offset of DATA, settled by its `length` in bytes: `$TOT` times the `event` size."""
+    if not segments.data:
+        raise FcsError("is damaged: it does not say where its events are")
+
+    def fits(begin: int) -> bool:
+        return segments.text_end < begin <= size - length
+
+    exact = {begin for begin, end in segments.data if end - begin + 1 == length and fits(begin)}
+    if len(exact) > 1:
+        raise FcsError(f"is damaged: HEADER and TEXT put its events at bytes {sorted(exact)}")
+    spans = [(begin, end) for begin, _ in segments.data for _, end in segments.data if end]
+    candidates = [
+        *exact,
+        *(begin for begin, end in spans if end - begin + 1 == length),
+        *(begin for begin, end in spans if abs(end - begin + 1 - length) == 1),
+        *(
+            begin + 1
+            for begin, end in spans
+            if end - begin == length and begin == segments.text_end
+        ),
+    ]
+    # Some writers pad DATA, and some cannot fit its end into the header's eight digits.
+    for begin, end in segments.data:
+        if end in (0, 99_999_999):
+            candidates.append(begin)
+        elif (spare := end - begin + 1 - length) > 0:
+            file.seek(min(begin + length, size))
+            if spare < event or not file.read(min(spare, LONGEST_PADDING)).strip(b"\0 0"):
+                candidates.append(begin)
+    for begin in candidates:
+        if fits(begin):
+            return begin
+    begin, end = segments.data[0]
+    if end > size or (candidates and begin + length > size):
+        raise FcsError(
+            f"is truncated: it has {size:,} bytes, and its events end at byte {begin + length:,}"
+        )
+    raise FcsError(
+        f"is damaged: $TOT promises {length // event:,} events, "
+        f"but its DATA segment holds {max(end - begin + 1, 0) // event:,}"
+    )

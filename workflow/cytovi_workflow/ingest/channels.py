@@ -1,0 +1,237 @@
+"""What each channel of a file is: its role, and the marker that it measures."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+from typing import Literal, cast, get_args
+
+from pydantic import BaseModel
+
+from cytovi_workflow.config.ingest import Method
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.fcs.read import TIME
+from cytovi_workflow.ingest.numbers import to_number
+from cytovi_workflow.ingest.request import COLUMN_REFERENCE, MarkerRow
+from cytovi_workflow.ingest.transforms import Description
+from cytovi_workflow.markers import CANONICAL, ISOTOPE, ONLY_TAG, marker_key, marker_name
+
+Role = Literal[
+    "marker",
+    "scatter",
+    "time",
+    "viability",
+    "dna",
+    "bead",
+    "barcode",
+    "length",
+    "ignore",
+    "unusable",
+]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+def _word(text: str) -> re.Pattern[str]:
+    return _pattern(rf"(?<![a-z0-9])(?:{text})(?![a-z0-9])")
+
+
+COMPENSATED = _pattern(r"^(?:FJ)?Comp[-_ .]|^<(?=.*>$)|>$|[-_ ]Comp(?:ensated)?$")
+METAL = _pattern(rf"\(?{ISOTOPE}")
+SCATTER = _pattern(
+    r"(?<![a-z])(?:[UVBR]{0,2}(?:FSC|SSC|BSC)|^[FS]S(?![a-z])|(?:forward|side)\W?scatter|LightLoss)"
+)
+ROLES: list[tuple[Role, re.Pattern[str]]] = [
+    ("time", TIME),
+    ("length", _pattern(r"^(?:event|cell)[\W_]?length")),
+    ("scatter", SCATTER),
+    (
+        "viability",
+        _word(
+            r"\w*dead\w*|live|l[/_&. -]?d|viab\w*|zombie\w*|cisplatin|cispt|vivid|aqua|ghost\w*|"
+            r"fv[sd]\d*|7-?aad|pi|propidium|dapi|sytox\w*|viakrome\w*|draq7"
+        ),
+    ),
+    ("dna", _word(r"dna\d?|intercalator|iridium|hoechst\w*|syto ?\d+|draq5")),
+    ("bead", _word(r"(?:eq)?beads?\d?")),
+    ("barcode", _word(r"bc\d+|barcode\w*|hashtag\w*|hto\d*")),
+]
+NOT_MEASURED = _pattern(
+    r"(?:center|offset|width|residual|amplitude|bead ?dist|(?:bc_)?separation_dist|mahalanobis_dist|"
+    r"hdr-\w+|doublet|ratio|af|autofluorescence|empty|blank|unused|n/?a|none|-+|background|index|"
+    r"(?:event|cell|file|sample|original)[\W_]?(?:#|id|no|num|number|index|info)?|id|batch|label|"
+    r"population|(?:meta)?cluster\w*|(?:umap|t-?sne|opt-?sne|flowsom|phenograph).*)(?:[\W_]?[\dAHW])?"
+)
+DETECTOR = _pattern(
+    r"(?:FL ?\d+|(?:UV|V|B|YG|Y|G|R|IR|[BVYR]L)[ -]?(?:\d\d?|[3-8]\d\d)|[3-8]\d\d|YEL|RED|GRN|BLU|"
+    r"P\d+(?-i:(?<=P\d)|(?<=P\d\d)))(?:[\W_].*)?"
+)
+PROTEIN = _pattern(r"[EY]?[GYRBC]FP|mCherry|tdTomato")
+PULSE = _pattern(r"(.+?)[-_ ]?(?:(?<=[-_ ])|(?<=SC))(A|H|W|Area|Height|Width)(?:Lin)?")
+
+
+class Channel(BaseModel):
+    column: int
+    detector: str
+    stain: str
+    name: str
+    role: Role
+    reason: str = ""
+    """Why it is ignored or renamed."""
+    method: Method | None = None
+    cofactor: float | None = None
+    transform: Description = {"method": "none"}
+
+    def matches(self, name: str) -> bool:
+        """By detector, description or marker."""
+        spelt = (self.detector, bare(self.detector), self.stain)
+        return name.casefold() in map(str.casefold, spelt) or (
+            self.name != "" and marker_key(name) == marker_key(self.name)
+        )
+
+    @property
+    def mass(self) -> int | None:
+        digits = METAL.match(self.detector) and re.search(r"\d+", self.detector)
+        return int(digits[0]) if digits else None
+
+    @property
+    def pulse(self) -> tuple[str, str]:
+        """The detector, and which of area, height and width this is of it."""
+        parts = PULSE.fullmatch(bare(self.detector))
+        return (parts[1].casefold(), parts[2][0].upper()) if parts else (self.detector, "")
+
+
+def bare(detector: str) -> str:
+    """A detector's name without the marks of a compensated export."""
+    return COMPENSATED.sub("", detector)
+
+
+def _names_a_marker(name: str) -> bool:
+    return bool(name) and not (
+        ONLY_TAG.fullmatch(name) or DETECTOR.fullmatch(name) or name.isdigit()
+    )
+
+
+@cache
+def _recognise(detector: str, stain: str, has_stains: bool) -> tuple[Role, str, str]:
+    """The role, name and reason that a channel's own names suggest."""
+    detector = bare(detector)
+    text = bare(stain)
+    # Attune and CytoFLEX append the pulse feature to the user's name.
+    if re.search("-[AHW]$", detector) and text[-2:] == detector[-2:] and text[:3].upper() != "HLA":
+        text = text[:-2]
+    name = marker_name(text)
+    is_named = _names_a_marker(name) or bool(PROTEIN.fullmatch(name))
+    for role, pattern in ROLES:
+        # A detector named after a viability dye, such as DAPI-A, may carry an antibody.
+        by_detector = role in ("time", "length", "scatter") or not is_named
+        if pattern.search(text) or (by_detector and pattern.search(detector)):
+            return role, (name if is_named and role != "scatter" else detector), ""
+    if NOT_MEASURED.fullmatch(name if is_named else detector):
+        return "ignore", name or detector, "not an antibody"
+    if is_named:
+        return "marker", name, ""
+    if re.search("Ir19[13]|19[13]Ir", detector):
+        return "dna", detector, ""
+    name = marker_name(re.sub(r"(?<!HLA)-A$", "", detector))
+    is_known = re.match(r"cd\d", key := marker_key(name)) or key in CANONICAL
+    if _names_a_marker(name) and (is_known or not has_stains):
+        return "marker", name, ""
+    return "ignore", detector, "no marker name"
+
+
+def row_problems(row: MarkerRow) -> list[str]:
+    problems = []
+    for column, choices in (("role", get_args(Role)), ("transform", get_args(Method))):
+        if (value := getattr(row, column).lower()) and value not in choices:
+            problems.append(f"the {column} '{value}' is not one of {', '.join(choices)}")
+    try:
+        if row.cofactor and not 0 < to_number(row.cofactor) < float("inf"):
+            raise ValueError
+    except ValueError:
+        problems.append(f"the cofactor '{row.cofactor}' is not a plain number above 0")
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d00", row.cofactor):
+        problems.append(f"the cofactor '{row.cofactor}' is ambiguous: write no thousands separator")
+    if column_name := COLUMN_REFERENCE.fullmatch(row.marker):
+        problems.append(f"the sample sheet has no column '{column_name[1]}'")
+    return [f"Marker sheet, channel '{row.channel}': {problem}." for problem in problems]
+
+
+def _ignore_copies(channels: list[Channel]) -> None:
+    """One antibody may be stored as area, height and width, and both raw and compensated."""
+    areas = {channel.pulse[0] for channel in channels if channel.pulse[1] == "A" and channel.stain}
+    areas |= {
+        c.pulse[0] for c in channels if c.pulse[1] == "A" and not any(o.stain for o in channels)
+    }
+    exported = {bare(c.detector) for c in channels if bare(c.detector) != c.detector}
+    for channel in channels:
+        detector, feature = channel.pulse
+        if channel.role != "scatter" and feature in ("H", "W") and detector in areas:
+            channel.role, channel.reason = "ignore", "its area is used"
+        elif channel.detector in exported:
+            channel.role, channel.reason = "ignore", "its compensated copy is used"
+
+
+def _apply(row: MarkerRow, channel: Channel, is_only_match: bool) -> None:
+    if channel.reason.startswith("its ") and not is_only_match:
+        return
+    if row.marker and (row.marker != channel.name or row.marker != row.channel):
+        channel.name = row.marker
+        if channel.reason == "no marker name":
+            channel.role, channel.reason = "marker", ""
+    if row.role and row.role.lower() != channel.role:
+        channel.role = cast(Role, row.role.lower())
+        channel.reason = "set in the marker sheet"
+    channel.method = cast(Method, row.transform.lower()) or channel.method
+    channel.cofactor = to_number(row.cofactor) if row.cofactor else channel.cofactor
+
+
+def assign_channels(
+    detectors: Sequence[str], stains: Sequence[str], rows: Sequence[MarkerRow] = ()
+) -> tuple[list[Channel], set[str]]:
+    """Every channel's role and name, and which of the rows' `channel` cells matched one."""
+    has_stains = any(stain not in ("", name) for name, stain in zip(detectors, stains, strict=True))
+    channels = []
+    for column, (detector, stain) in enumerate(zip(detectors, stains, strict=True)):
+        role, name, reason = _recognise(detector, stain, has_stains)
+        channels.append(
+            Channel(
+                column=column, detector=detector, stain=stain, name=name, role=role, reason=reason
+            )
+        )
+    _ignore_copies(channels)
+    if not any(channel.role == "marker" for channel in channels):
+        for channel in channels:
+            if channel.reason == "no marker name":
+                channel.role, channel.reason = "marker", "named after its detector"
+
+    as_found = [channel.model_copy() for channel in channels]
+    matched = set()
+    for row in rows:
+        # By the file's own names first, so that two rows can swap the names of two channels.
+        hits = [channels[found.column] for found in as_found if found.matches(row.channel)]
+        hits = hits or [channel for channel in channels if channel.matches(row.channel)]
+        matched |= {row.channel} if hits else set()
+        for channel in hits if not row_problems(row) else []:
+            _apply(row, channel, len(hits) == 1)
+
+    taken: set[str] = set()
+    markers = [channel for channel in channels if channel.role in ("marker", "unusable")]
+    for channel in sorted(markers, key=lambda c: c.name != as_found[c.column].name):
+        first, copy = channel.name, 1
+        while channel.role == "marker" and marker_key(channel.name) in taken:
+            copy += 1
+            channel.name, channel.reason = f"{first}_{copy}", f"another channel is {first} too"
+        taken |= {marker_key(channel.name)} if channel.role == "marker" else set()
+    return channels, matched
+
+
+def find_channel(channels: Sequence[Channel], name: str) -> Channel:
+    hits = [channel for channel in channels if channel.matches(name)]
+    if not hits:
+        close = get_close_matches(name, [channel.name for channel in channels], 1)
+        hint = f": did you mean '{close[0]}'?" if close else "."
+        raise WorkflowError(f"A gate needs the channel '{name}', which the file lacks{hint}")
+    return min(hits, key=lambda channel: channel.role == "ignore")

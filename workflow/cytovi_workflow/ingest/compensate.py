@@ -1,0 +1,154 @@
+"""Spillover matrices: where they come from, when they apply, and applying them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.ingest.channels import bare
+from cytovi_workflow.ingest.numbers import find_numbers, is_number, split_name, to_number
+from cytovi_workflow.ingest.source import Source
+from cytovi_workflow.sheets import read_grids
+
+KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
+WORST_CONDITION = 1e6
+BLOCK = 1 << 14
+
+
+@dataclass
+class Spillover:
+    """Row i holds the share of dye i's signal that each detector sees."""
+
+    detectors: list[str]
+    matrix: np.ndarray
+    origin: str
+
+    @property
+    def is_identity(self) -> bool:
+        return np.array_equal(self.matrix, np.eye(*self.matrix.shape))
+
+
+@dataclass
+class Compensator:
+    columns: list[int]
+    matrix: np.ndarray
+
+    def apply(self, values: np.ndarray) -> None:
+        """In place, so that a large file is held once."""
+        inverse = np.linalg.pinv(self.matrix).astype(np.float32)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for start in range(0, len(values), BLOCK):
+                block = values[start : start + BLOCK]
+                block[:, self.columns[: len(self.matrix)]] = block[:, self.columns] @ inverse
+
+    def was_applied(self, values: np.ndarray) -> bool:
+        """Whether the spill that the matrix predicts is missing from these values.
+
+        In raw data, events bright in one dye show at least its spill in every other detector.
+        """
+        stored = values[:, self.columns[: len(self.matrix)]].astype(float)
+        stored = stored[np.isfinite(stored).all(1)]
+        if len(stored) < 100 or len(self.columns) > len(self.matrix):
+            return False
+        dyes = stored @ np.linalg.inv(self.matrix)
+        low, middle = np.quantile(stored, [0.02, 0.16], axis=0)
+        noise = np.maximum(middle - low, -low / 2)
+        missing = present = 0
+        for dye, shares in enumerate(self.matrix):
+            bright = np.argsort(dyes[:, dye])[-max(len(dyes) // 20, 20) :]
+            expected = np.median(dyes[bright, dye]) * shares
+            telling = (shares > 0.03) & (expected > 4 * noise) & (np.arange(len(shares)) != dye)
+            seen = np.quantile(stored[bright][:, telling], 0.3, axis=0) / expected[telling]
+            missing += int((seen < 0.25).sum())
+            present += int(((seen > 0.6) & (seen < 1.5)).sum())
+        return missing > present
+
+
+def from_keywords(source: Source) -> Spillover | None:
+    for keyword in KEYWORDS:
+        cells = [cell.strip() for cell in source.keywords.get(keyword, "").rstrip(", ").split(",")]
+        size = int(cells[0]) if cells[0].isdecimal() else 0
+        names, numbers = cells[1 : size + 1], cells[size + 1 :]
+        if not size or not numbers:  # MACSQuant lists detectors and no values.
+            continue
+        try:
+            matrix = np.array(numbers, float).reshape(size, size)
+        except ValueError:
+            raise WorkflowError(
+                f"Its {keyword} is not {size} detectors and {size * size} numbers. "
+                "Give compensation.matrix, or compensation.source: none."
+            ) from None
+        numbered = {str(n): detector for n, detector in enumerate(source.detectors, 1)}
+        if set(names) <= set(numbered) - set(source.detectors):
+            names = [numbered[name] for name in names]
+        if matrix.any():
+            return Spillover(names, matrix, f"the file's {keyword}")
+    return None
+
+
+def from_table(path: Path) -> Spillover:
+    """A square table headed by detectors, with or without names for its rows."""
+    grids = read_grids(path)
+    index, start = find_numbers(path, grids)
+    rows = [row for row in grids[index][start + 1 :] if any(map(is_number, row))]
+    numbers = [[cell for cell in row if is_number(cell)] for row in rows]
+    headings = [cell.lstrip("# ") for cell in grids[index][start] if cell.lstrip("# ")]
+    names = [split_name(heading)[0] for heading in headings[-len(rows) :]]
+    try:
+        matrix = np.array([list(map(to_number, row)) for row in numbers])
+        if matrix.shape != (len(names), len(names)):
+            raise ValueError
+    except ValueError:
+        raise WorkflowError(
+            f"{path} is not a square matrix of numbers: it has {len(headings)} headings "
+            f"and {len(rows)} rows of {min(map(len, numbers))} to {max(map(len, numbers))} numbers."
+        ) from None
+    labels = [_key(split_name(next(filter(None, row)))[0]) for row in rows]
+    if sorted(labels) == sorted(map(_key, names)):
+        matrix = matrix[[labels.index(_key(name)) for name in names]]
+    diagonal = np.diag(matrix)
+    if not (np.allclose(diagonal, 1, rtol=0.01) or np.allclose(diagonal, 100, rtol=0.01)):
+        raise WorkflowError(
+            f"{path} is not a spillover matrix: its diagonal is not all 1, or all 100. "
+            "Put its rows in the order of its columns."
+        )
+    return Spillover(names, matrix / (100 if diagonal[0] > 2 else 1), path.name)
+
+
+def _key(detector: str) -> str:
+    """FlowJo and R replace the punctuation in detectors' names."""
+    return re.sub(r"[\W_]", "", bare(detector)).casefold()
+
+
+def find_columns(spillover: Spillover, source: Source) -> list[int | None]:
+    """Each of the matrix's detectors in the file; a name that repeats is taken in turn."""
+    columns: list[int | None] = []
+    for name in spillover.detectors:
+        hits = [n for n, detector in enumerate(source.detectors) if detector == name]
+        for names in (source.detectors, source.stains):
+            hits = hits or [n for n, other in enumerate(names) if _key(other) == _key(name)]
+        columns.append(next((n for n in hits if n not in columns), None))
+    return columns
+
+
+def align(spillover: Spillover, source: Source) -> Compensator:
+    columns = find_columns(spillover, source)
+    found = np.array([column is not None for column in columns])
+    matrix, dyes = spillover.matrix, len(spillover.matrix)
+    # A detector that the file lacks is harmless only if its dye spills into none of the others.
+    if not found.any() or matrix[~found[:dyes]][:, found].any():
+        absent = [name for name, ok in zip(spillover.detectors, found, strict=True) if not ok]
+        raise WorkflowError(
+            f"The spillover matrix from {spillover.origin} does not match the file, which has no "
+            f"detector {', '.join(absent)}. If the values are already compensated, set "
+            "compensation.source: none."
+        )
+    matrix = matrix[found[:dyes]][:, found]
+    if not np.isfinite(matrix).all() or not np.linalg.cond(matrix) < WORST_CONDITION:
+        raise WorkflowError(
+            f"The spillover matrix from {spillover.origin} is singular, so it cannot be inverted. "
+            "Give another as compensation.matrix."
+        )
+    return Compensator([column for column in columns if column is not None], matrix)
