@@ -1,8 +1,9 @@
 """Settings for comparisons and annotation."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from cytovi_workflow.config.base import Settings
 
@@ -71,6 +72,10 @@ class Abundance(Settings):
     """How DA clusters are found in the latent joined with the scores."""
     cluster_count: int = Field(default=20, ge=2, le=500)
     """The number of k-means DA clusters."""
+    resolution: float = Field(default=1.0, gt=0)
+    """The resolution of Leiden DA clusters."""
+    permutations: int = Field(default=200, ge=20, le=100_000)
+    """Shuffles of the condition behind the p-values of DA clusters."""
     score_weight: float = Field(default=1.0, ge=0)
     """The weight of the scores beside the latent in DA clusters."""
 
@@ -101,6 +106,18 @@ class Annotation(Settings):
     """A filled-in copy of `results/annotation/draft.tsv`. Clusters with one name are merged."""
     markers: str | None = None
     """A sheet of `cell_type`, `positive` and `negative` markers. `names` wins where both apply."""
+    thresholds: dict[str, float] = {}
+    """Per marker, the transformed value above which a cluster's median is positive."""
+
+    @field_validator("names")
+    @classmethod
+    def _is_a_copy(cls, names: str | None) -> str | None:
+        if names and PurePath(names).parts[-2:] == ("annotation", "draft.tsv"):
+            raise ValueError(
+                "the draft is written anew when the clusters change, which would lose your names: "
+                "copy it beside the config and give the copy's path"
+            )
+        return names
 
     @property
     def given(self) -> bool:

@@ -1,20 +1,19 @@
 """From a comparison and the sample sheet to linear designs in which the donor is the unit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.differential import levels
+from cytovi_workflow.differential.levels import Sheet, sheet_of
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.keys import BATCH, DONOR, PANEL, SAMPLE
 from cytovi_workflow.samples import Sample
 
 MIN_DONORS = 3
-Sheet = dict[str, list[str]]
-"""Columns of the sample sheet, as text."""
 
 
 @dataclass
@@ -42,8 +41,9 @@ class Design:
 
     @property
     def group(self) -> np.ndarray:
-        """Per unit, its index in `groups`."""
-        return (self.tested[self.first_files] @ np.arange(1, len(self.groups))).astype(int)
+        """Per unit, its index in `groups`; 0 if there are none."""
+        indicated = self.tested[self.first_files, : len(self.groups[1:])]
+        return (indicated @ np.arange(1, len(self.groups))).astype(int)
 
     def total(self, per_sample: np.ndarray) -> np.ndarray:
         """Sum an array with one row per sample of the sheet into one row per unit."""
@@ -75,20 +75,6 @@ def residual_df(tested: np.ndarray, nuisance: np.ndarray) -> int | None:
     if not norms.all() or basis(np.column_stack([span, tested / norms])).shape[1] < rank:
         return None
     return len(tested) - rank
-
-
-def sheet_of(samples: Sequence[Sample], columns: Iterable[str] | None = None) -> Sheet:
-    """The sheet by columns: all, or only `columns` and those that every design uses."""
-    sheet = {
-        SAMPLE: [sample.name for sample in samples],
-        BATCH: [sample.batch for sample in samples],
-        PANEL: [sample.panel or "" for sample in samples],
-    }
-    wanted = {levels.spelling_key(name) for name in [DONOR, *(columns or [])]}
-    for name in dict.fromkeys(name for sample in samples for name in sample.metadata):
-        if columns is None or levels.spelling_key(name) in wanted:
-            sheet[name] = [sample.metadata.get(name, "") for sample in samples]
-    return sheet
 
 
 def find_column(sheet: Sheet, name: str) -> list[str]:
@@ -184,7 +170,12 @@ def _design(
             f"Not paired, since few donors are in both groups: {levels.listed(sorted(repeated))}."
         )
     for pairing, keys in pairings.items():
-        keep_only(_in_several_groups(keys, group_of), f"with no partner in '{pairing}'")
+        if not (partnered := _in_several_groups(keys, group_of)):
+            raise WorkflowError(
+                f"It is paired, but no value of '{pairing}' is in both groups. For groups of "
+                "different donors, leave paired_by out."
+            )
+        keep_only(partnered, f"with no partner in '{pairing}'")
 
     donor, group = [donors[row] for row in group_of], list(group_of.values())
     shown = group if groups else ["all"] * len(group)

@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.keys import BATCH, DONOR, PANEL, SAMPLE
+from cytovi_workflow.samples import Sample
 
+Sheet = dict[str, list[str]]
+"""Columns of the sample sheet, as text."""
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "."}
 SYNONYMS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -31,6 +35,20 @@ def spelling_key(name: str) -> str | float:
     folded = re.sub(r"[\s_]+", " ", name).strip().casefold()
     number = as_number(name)
     return SYNONYMS.get(folded, folded) if number is None else number
+
+
+def sheet_of(samples: Sequence[Sample], columns: Iterable[str] | None = None) -> Sheet:
+    """The sheet by columns: all, or only `columns` and those that every design uses."""
+    sheet = {
+        SAMPLE: [sample.name for sample in samples],
+        BATCH: [sample.batch for sample in samples],
+        PANEL: [sample.panel or "" for sample in samples],
+    }
+    wanted = {spelling_key(name) for name in [DONOR, *(columns or [])]}
+    for name in dict.fromkeys(name for sample in samples for name in sample.metadata):
+        if columns is None or spelling_key(name) in wanted:
+            sheet[name] = [sample.metadata.get(name, "") for sample in samples]
+    return sheet
 
 
 def listed(names: Iterable[str], most: int = 30) -> str:
@@ -76,6 +94,9 @@ def contrasts(
     if both := set(tested) & set(baseline):
         raise WorkflowError(f"{listed(sorted(both))} is both the test and the reference.")
     levels = sorted({value for value in values if not is_missing(value)})
+    if not tested:
+        for level in levels:
+            find_levels([level], levels, column, baseline)
     groups = [tested] if tested else [[level] for level in levels if level not in baseline]
     if not tested and not baseline and len(levels) == 2:
         groups = groups[1:]

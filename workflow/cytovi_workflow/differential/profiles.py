@@ -1,0 +1,37 @@
+"""What markers a group of cells expresses."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.io import read_elem
+
+from cytovi_workflow.keys import CORRECTED
+
+SHOWN = 5
+
+
+def read_parts(cells: Path, *parts: str) -> list:
+    """Only these parts of an AnnData file, such as `obs` or `obsm/X_umap`."""
+    with h5py.File(cells) as file:
+        return [read_elem(file[part]) for part in parts]
+
+
+def measured_values(cells: Path) -> pd.DataFrame:
+    """Batch-corrected values, NaN where the marker was not measured."""
+    var, raw, corrected = read_parts(cells, "var", "X", f"layers/{CORRECTED}")
+    corrected[np.isnan(raw)] = np.nan
+    return pd.DataFrame(corrected, columns=var.index, copy=False)
+
+
+def top_markers(values: pd.DataFrame, groups: np.ndarray) -> pd.DataFrame:
+    """Per group, the markers whose mean is furthest above and below that of all cells."""
+    shifts = (values.groupby(groups).mean() - values.mean()) / values.std()
+
+    def names(shift: pd.Series) -> str:
+        return ", ".join(shift[shift > 0.5].nlargest(SHOWN).index)
+
+    return pd.DataFrame(
+        {"high": shifts.apply(names, axis=1), "low": (-shifts).apply(names, axis=1)}
+    )

@@ -1,0 +1,74 @@
+"""Counts and sums per sample and group of cells: all that the tests need of the events."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+
+def membership(codes: np.ndarray, count: int) -> sparse.csr_array:
+    """Groups by items, with 1 where an item is in a group. Code -1 is in none."""
+    items = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((np.ones(len(items)), (codes[items], items)), (count, len(codes)))
+
+
+@dataclass
+class Summary:
+    """Sums, unlike medians, add up over a donor's files and over merged clusters."""
+
+    groups: np.ndarray
+    markers: np.ndarray
+    events: np.ndarray
+    """Per sample: all its events, also those in no group."""
+    measured: np.ndarray
+    """Samples by markers."""
+    counts: np.ndarray
+    """Samples by groups."""
+    sums: np.ndarray
+    """Samples by groups by markers."""
+    squares: np.ndarray
+
+    @classmethod
+    def empty(cls, samples: int, groups: Sequence[str], markers: Sequence[str]) -> Self:
+        shape = (samples, len(groups), len(markers))
+        return cls(
+            groups=np.array(groups, str),
+            markers=np.array(markers, str),
+            events=np.zeros(samples),
+            measured=np.zeros((samples, len(markers)), bool),
+            counts=np.zeros(shape[:2]),
+            sums=np.zeros(shape),
+            squares=np.zeros(shape),
+        )
+
+    def add(self, sample: int, codes: np.ndarray, values: np.ndarray) -> None:
+        """Add some of a sample's events. `codes` index `groups`."""
+        members = membership(codes, len(self.groups))
+        values = np.nan_to_num(values.astype(float), copy=False)
+        self.events[sample] += len(codes)
+        self.counts[sample] += members.sum(axis=1)
+        self.sums[sample] += members @ values
+        self.squares[sample] += members @ np.square(values, out=values)
+
+    def merged(self, names: Mapping[str, str]) -> Self:
+        """Rename the groups, and add up those with one name."""
+        groups, codes = np.unique([names[group] for group in self.groups], return_inverse=True)
+        members = membership(codes, len(groups)).toarray()
+        return replace(
+            self,
+            groups=groups,
+            counts=self.counts @ members.T,
+            sums=members @ self.sums,
+            squares=members @ self.squares,
+        )
+
+    def save(self, path: Path) -> None:
+        np.savez_compressed(path, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(**arrays)
