@@ -42,7 +42,7 @@ DYE = (
     r"FITC|R?PE|APC|PerCP|ECD|AmCyan|Pac(?:ific)? ?(?:Blue?|Orange|B|O)|Krome ?Orange|KrO|"
     r"Vio(?:Blue|Green)|Te?xa?s? ?Red|[EY]?[GY]FP|mCherry|tdTomato|Biotin)"
 )
-FLUOROCHROME = rf"{DYE}(?:{_GAP}(?:{DYE}|H7|TR|Dazzle|Fire))*(?:\(\w\w\))?(?:-[AHW])?"
+FLUOROCHROME = rf"{DYE}(?:{_GAP}(?:{DYE}|H7|TR|YG|Dazzle|Fire))*(?:\(\w\w\))?(?:-[AHW])?"
 _TAG = rf"[(<\[]?(?:{ISOTOPE}|{FLUOROCHROME})[)>\]]?"
 _APART = r"[\s_:/.-]+"
 DECORATIONS = [

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -36,6 +36,12 @@ class Sample(BaseModel, frozen=True):
         """The sheet's cells by column, less the paths."""
         fixed = {"sample": self.name, "batch": self.batch, "panel": self.panel or ""}
         return self.metadata | fixed
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """Names for a message, cut short."""
+    listed = [f"'{name}'" for name in dict.fromkeys(names)]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")
 
 
 def file_name(name: str, unsafe: str, taken: set[str]) -> str:

@@ -7,6 +7,7 @@ INPUTS = Inputs(
     cleaning=CONFIG.cleaning,
     reference=CONFIG.reference,
 )
+PREFLIGHT = "<results>/work/preflight.txt"
 MADE_BY_RULES = {path for sample in SIMULATED for path in (sample.file, sample.labels)}
 # By sample key, a file that a rule makes for ingest to read instead of the sheet's.
 SOURCE_FILES = {}
@@ -20,15 +21,53 @@ def request(wildcards):
 
 def present(paths):
     """Snakemake stops at the first missing input, where preflight lists them all."""
-    return [path for path in paths if path in MADE_BY_RULES or Path(path).is_file()]
+    made = {*SOURCE_FILES.values()}
+    return [
+        path
+        for path in dict.fromkeys(paths)
+        if path in MADE_BY_RULES or path in made or Path(path).is_file()
+    ]
+
+
+def all_files(wildcards):
+    return present(path for sample in SAMPLES for path in INPUTS.request(sample).paths)
 
 
 def kept_events(wildcards):
     return [f"<results>/work/population/{wildcards.key}.npy"] if CONFIG.population else []
 
 
+rule preflight:
+    input:
+        all_files,
+    output:
+        passed=PREFLIGHT,
+    params:
+        **step(
+            "preflight",
+            samples=SAMPLES,
+            inputs=INPUTS,
+            model=CONFIG.model,
+            comparisons=CONFIG.comparisons,
+        ),
+    log:
+        "<logs>/preflight.log",
+    benchmark:
+        "<logs>/benchmarks/preflight.tsv"
+    localrule: True
+    conda:
+        "../../envs/core.yaml"
+    priority: 100
+    threads: 1
+    resources:
+        **needs(2000, 20),
+    shell:
+        "{params.command} {log:q}"
+
+
 rule ingest:
     input:
+        ancient(PREFLIGHT),
         lambda wildcards: present(request(wildcards).paths),
         population=kept_events,
     output:
@@ -48,3 +87,28 @@ rule ingest:
         **needs(1000, 5, memory_per_mb=3, minutes_per_gb=3),
     shell:
         "{params.command} {log:q}"
+
+
+rule qc:
+    input:
+        events=EVENTS,
+    output:
+        tables=directory("<results>/qc"),
+        section=directory("<results>/figures/input"),
+    params:
+        **step("qc", names=[sample.name for sample in SAMPLES]),
+    log:
+        "<logs>/qc.log",
+    benchmark:
+        "<logs>/benchmarks/qc.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(2000, 20),
+    shell:
+        "{params.command} {log:q}"
+
+
+TARGETS += [PREFLIGHT, "<results>/qc"]
+SECTIONS += ["<results>/figures/input"]

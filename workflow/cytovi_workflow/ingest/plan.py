@@ -184,9 +184,12 @@ def _compensation(plan: Plan, request: Request) -> str:
 
 def plan_compensation(plan: Plan, request: Request) -> None:
     """Add the workspace's gates and the spillover matrix."""
-    if request.cleaning.workspace and plan.technology != "citeseq":
+    if (workspace := request.cleaning.workspace) and plan.technology != "citeseq":
         # FlowKit takes seconds to import.
-        from cytovi_workflow.ingest.workspace import Gating
+        from cytovi_workflow.ingest.workspace import Gating, find_sample
 
-        plan.gating = Gating(request.cleaning.workspace, plan.source)
+        if (sample := find_sample(workspace, plan.source)) is not None:
+            plan.gating = Gating(workspace, plan.source, sample)
+        elif workspace.population:
+            raise WorkflowError(f"Its file is not in the workspace {workspace.file}.")
     plan.compensation = _compensation(plan, request)

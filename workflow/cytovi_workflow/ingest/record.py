@@ -27,6 +27,7 @@ class GateCount(BaseModel):
 
 
 class Record(BaseModel):
+    technology: str
     events_in_file: int
     compensation: str
     channels: list[Channel]

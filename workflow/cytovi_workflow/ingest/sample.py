@@ -67,6 +67,7 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
         sha256=digest,
     )
     record = Record(
+        technology=plan.technology,
         events_in_file=n_events,
         compensation=plan.compensation,
         channels=plan.channels,
