@@ -24,7 +24,10 @@ CANONICAL = {
 }
 GREEK = str.maketrans("αβγδεζκλ", "abgdezkl")
 
-_ELEMENT = "Rh|Pd|Ag|In|Sn|Sb|Te|Xe|Cs|Ba|La|Ce|Pr|Nd|Pm|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi|BCKG"  # noqa: E501
+_ELEMENT = (
+    "Rh|Pd|Ag|In|Sn|Sb|Te|Xe|Cs|Ba|La|Ce|Pr|Nd|Pm|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi|"
+    "BCKG"
+)
 _MASS = r"(?:1\d\d|20\d)"
 # Only its letter case tells cadmium from a CD number.
 _CADMIUM = r"(?-i:Cd)(?:10[68]|11[0-46])"
@@ -35,7 +38,8 @@ _GAP = r"[ _.-]?"
 _NUMBERED = (
     r"BU?V|BB|BYG|R[BYR]|AF|Ax|A|Alexa(?: ?Fluor)?|e(?:F|Fl[ou]+r)?|Q[dD](?:ot)?|SB[A-Z]{0,2}|V|"
     r"Super ?Bright|Star ?Bright ?\w*?|Spark ?\w*?|Nova ?Fluor ?\w*?|cFluor ?[A-Z]{1,2}|CF|PB|KO|"
-    r"DyLight|Vio(?:Bright)? ?[A-Z]?|Fire|Dazzle|Brilliant ?(?:Ultra ?)?Violet|R|Real ?(?:Blue|Yellow)"
+    r"DyLight|Vio(?:Bright)? ?[A-Z]?|Fire|Dazzle|Brilliant ?(?:Ultra ?)?Violet|R|"
+    r"Real ?(?:Blue|Yellow)"
 )
 DYE = (
     rf"(?:(?:{_NUMBERED}){_GAP}[3-8]\d\d|Cy(?:anine)?{_GAP}[357](?:[.-]?5)?|PC[57](?:\.5)?|"

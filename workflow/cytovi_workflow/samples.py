@@ -1,7 +1,9 @@
 """The sample sheet. Every Slurm job reads it again, so nothing heavy is imported here."""
 
 import hashlib
+import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -24,6 +26,8 @@ class Sample(BaseModel, frozen=True):
     """Unique, and as close to the name as a file's name can be."""
     file: str
     labels: str | None = None
+    dataset: str = "1"
+    """Which of the FCS file's data sets."""
     spillover: str | None = None
     """A CSV with this sample's own matrix, or `none`."""
     batch: str = "all"
@@ -64,7 +68,10 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
     """
 
     def path(cell: str) -> str:
-        return str(sheet.parent / Path(cell.replace("\\", "/")).expanduser()) if cell else ""
+        found = sheet.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+        # Files copied from a Mac spell accents apart from their letters.
+        apart = unicodedata.normalize("NFD", str(found))
+        return cell and (apart if not cell.isascii() and Path(apart).exists() else str(found))
 
     optional = [*named_columns, "batch", "panel", "donor", "labels"]
     optional += ["technology", "spillover", "fcs_dataset"]
@@ -84,6 +91,7 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
                 stem=file_name(name, r"[/\\{}<>\x00-\x1f]|^\.", stems),
                 file=path(row.pop("file")),
                 labels=path(row.pop("labels", "")) or None,
+                dataset=row.pop("fcs_dataset", "") or "1",
                 spillover="none" if spillover.lower() == "none" else path(spillover) or None,
                 batch=row.pop("batch", "all"),
                 panel=row.pop("panel", None) or None,

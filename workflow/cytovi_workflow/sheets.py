@@ -16,6 +16,7 @@ from cytovi_workflow.errors import WorkflowError
 
 SEPARATORS = "\t,;|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 HEADER_WITHIN = 100
 Grid = list[list[str]]
@@ -43,7 +44,13 @@ def tidy(cell: object) -> str:
         cell = str(cell).upper()
     elif isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         cell = cell.date()
-    return unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b")
+    text = unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b")
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def as_text(cell: str) -> str:
+    """A cell that no spreadsheet takes for a formula, and that `tidy` reads back."""
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
 
 
 def split(text: str, separator: str) -> Iterable[list[str]]:

@@ -1,0 +1,31 @@
+from cytovi_workflow.config.ingest import Export
+
+
+rule export:
+    input:
+        samples=SAMPLE_FILES,
+        events=EVENTS,
+        reference_transforms=[f"{CONFIG.reference}/transforms.json"] if CONFIG.reference else [],
+    output:
+        folder=directory("<results>/export"),
+    params:
+        **step(
+            "export",
+            sources=[(sample.file, sample.dataset) for sample in SAMPLES],
+            settings=CONFIG.export or Export(),
+        ),
+    log:
+        "<logs>/export.log",
+    benchmark:
+        "<logs>/benchmarks/export.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(2000, 10, minutes_per_gb=1),
+    shell:
+        "{params.command} {log:q}"
+
+
+if CONFIG.export:
+    TARGETS += ["<results>/export"]

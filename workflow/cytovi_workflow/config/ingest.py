@@ -44,7 +44,7 @@ class Transform(Scale):
     logicle: Logicle = Logicle()
     """Parameters of `method: logicle`."""
     technology: Technology | None = None
-    """Default: the sample sheet's `technology` column, or else recognised file by file."""
+    """Of samples with none in the sheet's `technology` column. Default: recognised."""
     by_technology: dict[Technology, Scale] = {}
     """Another method or cofactor for one technology of a mixed cohort."""
     check: bool = True
@@ -55,9 +55,9 @@ class Compensation(Settings):
     """Where the spillover matrix comes from."""
 
     source: Literal["auto", "file", "workspace", "none"] = "auto"
-    """`auto`: `matrix`, else the workspace's, else the file's; never on data already compensated."""
+    """`auto`: `matrix`, else the workspace's, else the file's; never on compensated data."""
     matrix: str | None = None
-    """A CSV of spillover, headed by detectors. The sheet's `spillover` column sets one per sample."""
+    """A CSV of spillover, headed by detectors. The sheet's `spillover` sets one per sample."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -15,6 +15,7 @@ from cytovi_workflow.ingest.numbers import to_number
 from cytovi_workflow.ingest.request import COLUMN_REFERENCE, MarkerRow
 from cytovi_workflow.ingest.transforms import Description
 from cytovi_workflow.markers import CANONICAL, ISOTOPE, ONLY_TAG, marker_key, marker_name
+from cytovi_workflow.sheets import tidy
 
 Role = Literal[
     "marker",
@@ -59,8 +60,9 @@ ROLES: list[tuple[Role, re.Pattern[str]]] = [
     ("barcode", _word(r"bc\d+|barcode\w*|hashtag\w*|hto\d*")),
 ]
 NOT_MEASURED = _pattern(
-    r"(?:center|offset|width|residual|amplitude|bead ?dist|(?:bc_)?separation_dist|mahalanobis_dist|"
-    r"hdr-\w+|doublet|ratio|af|autofluorescence|empty|blank|unused|n/?a|none|-+|background|index|"
+    r"(?:center|offset|width|residual|amplitude|bead ?dist|(?:bc_)?separation_dist|"
+    r"mahalanobis_dist|hdr-\w+|doublet|ratio|af|autofluorescence|empty|blank|unused|n/?a|none|-+|"
+    r"background|index|"
     r"(?:event|cell|file|sample|original)[\W_]?(?:#|id|no|num|number|index|info)?|id|batch|label|"
     r"population|(?:meta)?cluster\w*|(?:umap|t-?sne|opt-?sne|flowsom|phenograph).*)(?:[\W_]?[\dAHW])?"
 )
@@ -72,6 +74,8 @@ DETECTOR = _pattern(
 )
 PROTEIN = _pattern(r"[EY]?[GYRBC]FP|mCherry|tdTomato")
 PULSE = _pattern(r"(.+?)[-_ ]?(?:(?<=[-_ ])|(?<=SC))(A|H|W|Area|Height|Width)(?:Lin)?")
+UNNAMED = "no marker name"
+COPIES = ("its area is used", "its compensated copy is used")
 
 
 class Channel(BaseModel):
@@ -86,12 +90,9 @@ class Channel(BaseModel):
     cofactor: float | None = None
     transform: Description = {"method": "none"}
 
-    def matches(self, name: str) -> bool:
-        """By detector, description or marker."""
-        spelt = (self.detector, bare(self.detector), self.stain)
-        return name.casefold() in map(str.casefold, spelt) or (
-            self.name != "" and marker_key(name) == marker_key(self.name)
-        )
+    def is_spelt(self, name: str) -> bool:
+        spellings = (self.detector, bare(self.detector), self.stain)
+        return name.casefold() in (tidy(spelling).casefold() for spelling in spellings if spelling)
 
     @property
     def mass(self) -> int | None:
@@ -141,7 +142,7 @@ def _recognise(detector: str, stain: str, has_stains: bool) -> tuple[Role, str, 
     is_known = re.match(r"cd\d", key := marker_key(name)) or key in CANONICAL
     if _names_a_marker(name) and (is_known or not has_stains):
         return "marker", name, ""
-    return "ignore", detector, "no marker name"
+    return "ignore", detector, UNNAMED
 
 
 def row_problems(row: MarkerRow) -> list[str]:
@@ -163,31 +164,54 @@ def row_problems(row: MarkerRow) -> list[str]:
 
 def _ignore_copies(channels: list[Channel]) -> None:
     """One antibody may be stored as area, height and width, and both raw and compensated."""
-    areas = {channel.pulse[0] for channel in channels if channel.pulse[1] == "A" and channel.stain}
-    areas |= {
-        c.pulse[0] for c in channels if c.pulse[1] == "A" and not any(o.stain for o in channels)
-    }
+    areas = {channel.pulse[0]: channel for channel in channels if channel.pulse[1] == "A"}
     exported = {bare(c.detector) for c in channels if bare(c.detector) != c.detector}
     for channel in channels:
         detector, feature = channel.pulse
-        if channel.role != "scatter" and feature in ("H", "W") and detector in areas:
-            channel.role, channel.reason = "ignore", "its area is used"
+        area = areas.get(detector) if feature in ("H", "W") else None
+        # Analogue instruments measure height, and name that.
+        if (
+            area
+            and channel.role != "scatter"
+            and (area.reason != UNNAMED or channel.reason == UNNAMED)
+        ):
+            channel.role, channel.reason = "ignore", COPIES[0]
         elif channel.detector in exported:
-            channel.role, channel.reason = "ignore", "its compensated copy is used"
+            channel.role, channel.reason = "ignore", COPIES[1]
 
 
-def _apply(row: MarkerRow, channel: Channel, is_only_match: bool) -> None:
-    if channel.reason.startswith("its ") and not is_only_match:
-        return
-    if row.marker and (row.marker != channel.name or row.marker != row.channel):
+def select(channels: Sequence[Channel], name: str) -> list[Channel]:
+    """By detector or description, or else by a plain marker name in any of its spellings."""
+    spelt = [channel for channel in channels if channel.is_spelt(name)]
+    if not spelt and name and marker_name(name) == name:
+        spelt = [channel for channel in channels if marker_key(channel.name) == marker_key(name)]
+    return [channel for channel in spelt if channel.reason not in COPIES] or spelt
+
+
+def _apply(row: MarkerRow, channel: Channel, found: Channel) -> None:
+    """A cell that restates what was `found` undoes another row only from a narrower scope."""
+    is_scoped = bool(row.panel or row.batch or row.sample)
+    renames = row.marker not in ("", row.channel)
+    is_new_name = renames and marker_key(row.marker) != marker_key(found.name)
+    if is_new_name and channel.reason == UNNAMED:
+        channel.role, channel.reason = "marker", ""
+    if renames and (is_new_name or is_scoped or channel.name == found.name):
         channel.name = row.marker
-        if channel.reason == "no marker name":
-            channel.role, channel.reason = "marker", ""
-    if row.role and row.role.lower() != channel.role:
-        channel.role = cast(Role, row.role.lower())
-        channel.reason = "set in the marker sheet"
+    role = row.role.lower()
+    if role and role != channel.role and (role != found.role or is_scoped or is_new_name):
+        channel.role, channel.reason = cast(Role, role), "set in the marker sheet"
     channel.method = cast(Method, row.transform.lower()) or channel.method
     channel.cofactor = to_number(row.cofactor) if row.cofactor else channel.cofactor
+
+
+def _number_repeats(markers: list[Channel]) -> None:
+    taken: set[str] = set()
+    for channel in markers:
+        first, copy = channel.name, 1
+        while marker_key(channel.name) in taken:
+            copy += 1
+            channel.name, channel.reason = f"{first}_{copy}", f"another channel is {first} too"
+        taken.add(marker_key(channel.name))
 
 
 def assign_channels(
@@ -198,42 +222,34 @@ def assign_channels(
     channels = []
     for column, (detector, stain) in enumerate(zip(detectors, stains, strict=True)):
         role, name, reason = _recognise(detector, stain, has_stains)
-        channels.append(
-            Channel(
-                column=column, detector=detector, stain=stain, name=name, role=role, reason=reason
-            )
-        )
+        names = {"detector": detector, "stain": stain, "name": name}
+        channels.append(Channel(column=column, role=role, reason=reason, **names))
     _ignore_copies(channels)
-    if not any(channel.role == "marker" for channel in channels):
-        for channel in channels:
-            if channel.reason == "no marker name":
-                channel.role, channel.reason = "marker", "named after its detector"
 
-    as_found = [channel.model_copy() for channel in channels]
+    def markers() -> list[Channel]:
+        return [channel for channel in channels if channel.role == "marker"]
+
+    if not markers():
+        for channel in channels:
+            if channel.reason == UNNAMED:
+                channel.role, channel.reason = "marker", "named after its detector"
+    _number_repeats(markers())
+
+    found = [channel.model_copy() for channel in channels]
     matched = set()
     for row in rows:
         # By the file's own names first, so that two rows can swap the names of two channels.
-        hits = [channels[found.column] for found in as_found if found.matches(row.channel)]
-        hits = hits or [channel for channel in channels if channel.matches(row.channel)]
-        matched |= {row.channel} if hits else set()
-        for channel in hits if not row_problems(row) else []:
-            _apply(row, channel, len(hits) == 1)
-
-    taken: set[str] = set()
-    markers = [channel for channel in channels if channel.role in ("marker", "unusable")]
-    for channel in sorted(markers, key=lambda c: c.name != as_found[c.column].name):
-        first, copy = channel.name, 1
-        while channel.role == "marker" and marker_key(channel.name) in taken:
-            copy += 1
-            channel.name, channel.reason = f"{first}_{copy}", f"another channel is {first} too"
-        taken |= {marker_key(channel.name)} if channel.role == "marker" else set()
+        for hit in select(found, row.channel) or select(channels, row.channel):
+            matched.add(row.channel)
+            if not row_problems(row):
+                _apply(row, channels[hit.column], found[hit.column])
+    _number_repeats(sorted(markers(), key=lambda c: c.name != found[c.column].name))
     return channels, matched
 
 
 def find_channel(channels: Sequence[Channel], name: str) -> Channel:
-    hits = [channel for channel in channels if channel.matches(name)]
-    if not hits:
+    if not (hits := select(channels, name)):
         close = get_close_matches(name, [channel.name for channel in channels], 1)
         hint = f": did you mean '{close[0]}'?" if close else "."
         raise WorkflowError(f"A gate needs the channel '{name}', which the file lacks{hint}")
-    return min(hits, key=lambda channel: channel.role == "ignore")
+    return hits[0]

@@ -1,12 +1,13 @@
 """Tables of numbers under a row of names, as spreadsheets and FlowJo save them."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.sheets import HEADER_WITHIN, Grid
 
-NUMBER = re.compile(r"[-+−]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
+NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -15,7 +16,7 @@ def is_number(cell: str) -> bool:
 
 def to_number(cell: str) -> float:
     """A comma is a decimal mark."""
-    return float(cell.replace(",", ".").replace("−", "-").removesuffix("%"))
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("%"))
 
 
 def find_numbers(path: Path, grids: list[Grid]) -> tuple[int, int]:
@@ -23,7 +24,7 @@ def find_numbers(path: Path, grids: list[Grid]) -> tuple[int, int]:
     best, width = None, 0
     for index, grid in enumerate(grids):
         filled = [(n, row) for n, row in enumerate(grid[: HEADER_WITHIN * 10]) if any(row)]
-        for (n, row), (_, below) in zip(filled, filled[1:], strict=False):
+        for (n, row), (_, below) in pairwise(filled):
             names = sum(bool(cell) and not is_number(cell) for cell in row)
             if names > max(width, sum(map(is_number, row))) and (
                 2 * sum(map(is_number, below)) >= names

@@ -177,9 +177,10 @@ class Survey:
                 for keys, samples in list(panels.items())[:8]
             )
             found = some(sorted(names[key] for key in shared))
+            found = f"the only shared markers are {found}" if found else "no shared markers"
             yield (
-                f"The backbone is too small: {f'only {found} in' if found else 'no shared markers in'} "
-                f"all samples, and {SMALLEST_BACKBONE} are needed. In the marker sheet, give one "
+                f"The backbone is too small: {found}, and all samples "
+                f"need {SMALLEST_BACKBONE} in common. In the marker sheet, give one "
                 "name to one marker, or give scatter the role `marker`. To go on with fewer, list "
                 f"them in model.encoder_markers. Markers by sample: {listed}."
             )

@@ -105,7 +105,7 @@ class Inputs(BaseModel, frozen=True):
         return Request(
             file=sample.file,
             labels=sample.labels,
-            dataset=sample.metadata.get("fcs_dataset") or "1",
+            dataset=sample.dataset,
             spillover=sample.spillover,
             rows=[resolved(row) for row in self.rows if row.concerns(sample)],
             transform=self.transform.model_copy(

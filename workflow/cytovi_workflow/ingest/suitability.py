@@ -24,7 +24,12 @@ def values_look(plan: Plan) -> str:
         return "transformed" if (values % 1).any() else ""
     # Raw markers have long tails, so that a median lies far below the top.
     fullness = np.median(middle / np.maximum(top, 1))
-    if fullness > 0.3 and 200 < top.max() < TOP_CHANNEL and plan.technology == "flow":
+    if (
+        fullness > 0.3
+        and np.median(top) > 200
+        and top.max() < TOP_CHANNEL
+        and plan.technology == "flow"
+    ):
         return "channels" if len(top) > 2 and not plan.compensator else ""
     return "raw" if fullness < 0.1 and top.max() > 200 else ""
 

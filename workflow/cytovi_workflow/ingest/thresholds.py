@@ -5,7 +5,7 @@ import numpy as np
 from cytovi_workflow.ingest.stability import spread
 
 FEWEST_EVENTS = 100
-LONGER_PULSE = np.log(1.25)
+LONGER_PULSE = np.log(1.35)
 """A doublet's area over height is 1.5 to 2 times a singlet's."""
 WIDENING = 0.5
 """The most that a single cell's log pulse width grows with its log height."""
@@ -34,7 +34,8 @@ def pulse_excess(area: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, floa
     singlet = np.array([np.quantile(widths[step == one], 0.3) for one in steps])
     # Where doublets outnumber the singlets of their height, they would pass for the norm.
     main = counts.argmax()
-    cap = singlet[main] + WIDENING * 0.1 * np.abs(steps - steps[main])
+    above = 0.1 * (steps - steps[main])
+    cap = np.where((above > 0) & (above < np.log(2)), singlet[main] + WIDENING * above, np.inf)
     excess = np.zeros(len(area))
     excess[valid] = width - np.interp(size, steps * 0.1, np.minimum(singlet, cap))
     sample = thinned(excess[valid])
@@ -65,4 +66,4 @@ def bright_bound(signal: np.ndarray) -> float:
         valley = live + np.flatnonzero(density[live:dead] == density[live:dead].min())
         if density[valley[0]] < 0.7 * density[dead]:
             return float(max(edges[int(valley.mean())], edges[live] + DEAD_GAP * 2 / 3))
-    return float(edges[live] + max(DEAD_GAP + 0.5, 5 * spread(sample)))
+    return float(edges[live] + max(2 * DEAD_GAP, 5 * spread(sample)))
