@@ -6,17 +6,20 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import charset_normalizer
 import python_calamine
 
 from cytovi_workflow.errors import WorkflowError
 
+if TYPE_CHECKING:
+    from bs4 import UnicodeDammit
+
 SEPARATORS = "\t,;|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b")
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 HEADER_WITHIN = 100
 Grid = list[list[str]]
@@ -27,13 +30,15 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def encoding_of(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
-    return found.encoding if found else "utf_8"
+def decoded(data: bytes) -> "UnicodeDammit":
+    """Text in UTF-8, or in the UTF-16 or Windows-1252 that Excel saves."""
+    from bs4 import UnicodeDammit  # Here, so that a job that reads only FCS does not wait for it.
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
 
 
 def decode(data: bytes) -> str:
-    return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
+    return decoded(data).unicode_markup or ""
 
 
 def tidy(cell: object) -> str:
@@ -44,7 +49,7 @@ def tidy(cell: object) -> str:
         cell = str(cell).upper()
     elif isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         cell = cell.date()
-    text = unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b")
+    text = unicodedata.normalize("NFC", str(cell)).translate(INVISIBLE).strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 
 
@@ -57,13 +62,25 @@ def split(text: str, separator: str) -> Iterable[list[str]]:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
+def _tabs(path: Path) -> Iterator[list[list[Any]]]:
+    """A workbook's tabs. A cell that is merged down several rows counts for each."""
+    can_merge = path.suffix.lower() != ".ods"
+    book = python_calamine.load_workbook(path)
+    for name in book.sheet_names:
+        tab = book.get_sheet_by_name(name, load_merged_cells=can_merge)
+        cells = tab.to_python(skip_empty_area=False)
+        for (top, column), (bottom, _) in tab.merged_cell_ranges if can_merge else []:
+            for row in cells[top + 1 : bottom + 1]:
+                row[column : column + 1] = cells[top][column : column + 1]
+        yield cells
+
+
 def read_grids(path: Path) -> list[Grid]:
     """Each way to see a file as cells: a workbook's tabs, or text under each separator."""
     try:
         grids: list[Iterable[Sequence[object]]]
         if path.suffix.lower() in WORKBOOKS:
-            book = python_calamine.load_workbook(path)
-            grids = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+            grids = list(_tabs(path))
         else:
             text = decode(path.read_bytes())
             grids = [split(text, mark) for mark in SEPARATORS if mark in text or mark == "\t"]

@@ -66,10 +66,11 @@ NOT_MEASURED = _pattern(
     r"(?:event|cell|file|sample|original)[\W_]?(?:#|id|no|num|number|index|info)?|id|batch|label|"
     r"population|(?:meta)?cluster\w*|(?:umap|t-?sne|opt-?sne|flowsom|phenograph).*)(?:[\W_]?[\dAHW])?"
 )
+LASER = "(?:UV|V|B|YG|Y|G|R|IR|[BVYR]L)"
 # FL1 Log, B515-A, YG3-H, BL 530/30-A, YEL-HLin: but not the markers B220 and B7-H3.
 DETECTOR = _pattern(
-    r"(?:FL ?\d+|(?:[A-Z]{1,2}[ -]?)?[3-8]\d\d|YEL|RED|GRN|BLU)(?:[\W_].*)?|"
-    r"(?:UV|V|B|YG|Y|G|R|IR|[BVYR]L) ?\d\d?(?: ?\(\d+\))?(?:-[AHW])?|(?-i:P)\d\d?|"
+    rf"(?:FL ?\d+|(?:{LASER}[ -]?)?[3-8]\d\d|YEL|RED|GRN|BLU)(?:[\W_].*)?|"
+    rf"{LASER} ?\d\d?(?: ?\(\d+\))?(?:-[AHW])?|(?-i:P)\d\d?|"
     r".*Fluorescence.*"
 )
 PROTEIN = _pattern(r"[EY]?[GYRBC]FP|mCherry|tdTomato")

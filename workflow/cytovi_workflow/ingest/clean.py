@@ -9,6 +9,7 @@ from cytovi_workflow.ingest import stability, thresholds, transforms
 from cytovi_workflow.ingest.channels import SCATTER, Channel, find_channel
 from cytovi_workflow.ingest.plan import Plan
 from cytovi_workflow.ingest.record import Histogram, Step
+from cytovi_workflow.ingest.suitability import values_look
 
 BLOCK = 1 << 14
 HISTOGRAM_BINS = 80
@@ -27,7 +28,7 @@ def find_saturated(values: np.ndarray, plan: Plan) -> np.ndarray:
     saturated = np.zeros(len(values), bool)
     if plan.technology == "cytof":
         return saturated
-    largest = np.fmax.reduce(values, axis=0)
+    largest = np.max([b.max(0, initial=0, where=np.isfinite(b)) for b in _blocks(values)], axis=0)
     for channel in plan.markers:
         low, high = plan.source.ceilings.get(channel.column, (np.inf, np.inf))
         # Values above the range show that it is not the instrument's.
@@ -92,7 +93,8 @@ class Cleaner:
         if saturated is not None and self.plan.source.ceilings and self.plan.technology != "cytof":
             self.keep_only("saturated", ~saturated)
         # The rules after the first assume the instrument's scale.
-        is_raw = any(channel.transform["method"] != "none" for channel in self.plan.markers)
+        is_raw = any(channel.transform["method"] != "none" for channel in self.plan.antibodies)
+        is_raw = is_raw or values_look(self.plan) == "raw"
         for name in ["unstable", "beads", "dna", "doublets", "dead"] if is_raw else ["unstable"]:
             if settings.runs(name) and len(self.rows) >= thresholds.FEWEST_EVENTS:
                 getattr(self, name)()

@@ -5,6 +5,13 @@ import numpy as np
 POINTS = 400
 
 
+def between_variance(points: np.ndarray) -> np.ndarray:
+    """For each row of sorted points and each cut, the variance between the two sides."""
+    low = np.arange(1, points.shape[1])
+    sums = np.cumsum(points - points.mean(1, keepdims=True), 1)[:, :-1]
+    return sums**2 / (low * low[::-1])
+
+
 def estimate_cofactor(raw: np.ndarray) -> float:
     """The cofactor under which the values are likeliest as one or two normal peaks of one width.
 
@@ -21,11 +28,9 @@ def estimate_cofactor(raw: np.ndarray) -> float:
         return np.nan
     cofactors = np.geomspace(top / 3000, top, 120)[:, None]
     shown = np.arcsinh(points / cofactors)
-    shown -= shown.mean(1, keepdims=True)
-    low = np.arange(1, POINTS)
-    between = np.cumsum(shown, 1)[:, :-1] ** 2 / (low * (POINTS - low))
+    between = between_variance(shown)
     variance = shown.var(1, keepdims=True)
-    share = low / POINTS
+    share = np.arange(1, POINTS) / POINTS
     entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
     two_peaks = -0.5 * np.log(np.maximum(variance - between, 1e-12)) - entropy
     fit = np.maximum(two_peaks.max(1), -0.5 * np.log(variance[:, 0]))

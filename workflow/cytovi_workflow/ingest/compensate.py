@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ class Spillover:
     detectors: list[str]
     matrix: np.ndarray
     origin: str
+    is_embedded: bool = False
 
     @property
     def is_identity(self) -> bool:
@@ -55,15 +57,16 @@ class Compensator:
         dyes = stored @ np.linalg.inv(self.matrix)
         low, middle = np.quantile(stored, [0.02, 0.16], axis=0)
         noise = np.maximum(middle - low, -low / 2)
-        missing = present = 0
+        missing = pairs = 0
         for dye, shares in enumerate(self.matrix):
             bright = np.argsort(dyes[:, dye])[-max(len(dyes) // 20, 20) :]
             expected = np.median(dyes[bright, dye]) * shares
             telling = (shares > 0.03) & (expected > 4 * noise) & (np.arange(len(shares)) != dye)
             seen = np.quantile(stored[bright][:, telling], 0.3, axis=0) / expected[telling]
-            missing += int((seen < 0.25).sum())
-            present += int(((seen > 0.6) & (seen < 1.5)).sum())
-        return missing > present
+            missing += int((seen < 0.5).sum())
+            pairs += len(seen)
+        # Markers of the same cells hide each other's missing spill, and one entry may be wrong.
+        return missing >= min(2, pairs) and missing > pairs / 5
 
 
 def from_keywords(source: Source) -> Spillover | None:
@@ -84,7 +87,7 @@ def from_keywords(source: Source) -> Spillover | None:
         if set(names) <= set(numbered) - set(source.detectors):
             names = [numbered[name] for name in names]
         if matrix.any():
-            return Spillover(names, matrix, f"the file's {keyword}")
+            return Spillover(names, matrix, f"the file's {keyword}", is_embedded=True)
     return None
 
 
@@ -93,21 +96,26 @@ def from_table(path: Path) -> Spillover:
     grids = read_grids(path)
     index, start = find_numbers(path, grids)
     rows = [row for row in grids[index][start + 1 :] if any(map(is_number, row))]
-    numbers = [[cell for cell in row if is_number(cell)] for row in rows]
-    headings = [cell.lstrip("# ") for cell in grids[index][start] if cell.lstrip("# ")]
-    names = [split_name(heading)[0] for heading in headings[-len(rows) :]]
+    # R leaves out the heading above the rows' names.
+    header = [""] * (len(rows[0]) - len(grids[index][start])) + grids[index][start]
+    columns = dict(enumerate(zip_longest(*rows, fillvalue="")))
+    numeric = [
+        n for n, cells in columns.items() if header[n:] and header[n] and is_number(cells[0])
+    ]
+    names = [split_name(header[n].lstrip("# "))[0] for n in numeric]
     try:
-        matrix = np.array([list(map(to_number, row)) for row in numbers])
-        if matrix.shape != (len(names), len(names)):
-            raise ValueError
-    except ValueError:
+        matrix = np.array([list(map(to_number, columns[n])) for n in numeric]).T
+    except ValueError as error:
+        raise WorkflowError(f"{path} has a cell that is not a number: {error}") from None
+    if len(rows) != len(names):
         raise WorkflowError(
-            f"{path} is not a square matrix of numbers: it has {len(headings)} headings "
-            f"and {len(rows)} rows of {min(map(len, numbers))} to {max(map(len, numbers))} numbers."
-        ) from None
-    labels = [_key(split_name(next(filter(None, row)))[0]) for row in rows]
-    if sorted(labels) == sorted(map(_key, names)):
-        matrix = matrix[[labels.index(_key(name)) for name in names]]
+            f"{path} is not a square matrix: it has {len(rows)} rows and {len(names)} full columns."
+        )
+    for cells in columns.values():
+        labels = [_key(split_name(cell)[0]) for cell in cells]
+        if sorted(labels) == sorted(map(_key, names)):
+            matrix = matrix[[labels.index(_key(name)) for name in names]]
+            break
     diagonal = np.diag(matrix)
     if not (np.allclose(diagonal, 1, rtol=0.01) or np.allclose(diagonal, 100, rtol=0.01)):
         raise WorkflowError(

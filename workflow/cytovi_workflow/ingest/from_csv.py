@@ -10,16 +10,16 @@ import pandas as pd
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.ingest.numbers import find_numbers, is_number, split_name
 from cytovi_workflow.ingest.source import Source
-from cytovi_workflow.sheets import SEPARATORS, decode, encoding_of, split, tidy
+from cytovi_workflow.sheets import SEPARATORS, decoded, split, tidy
 
 HEAD_BYTES = 1 << 18
 
 
 def open_csv(path: Path) -> Source:
     with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
+        head = decoded(file.read(HEAD_BYTES))
+    text, encoding = head.unicode_markup or "", head.original_encoding
     try:
-        text = decode(head)
         grids = [[list(map(tidy, row)) for row in split(text, mark)] for mark in SEPARATORS]
     except csv.Error as error:
         raise WorkflowError(f"Cannot read {path}: {error}") from None
@@ -35,7 +35,6 @@ def open_csv(path: Path) -> Source:
     columns = [n for n, name in enumerate(header) if name and not holds_text(n)]
     left_out = [name for n, name in enumerate(header) if name and n not in columns]
     has_commas = any("," in cell for row in body for cell in row if is_number(cell))
-    encoding = encoding_of(head)
     with path.open(encoding=encoding, errors="replace") as lines:
         is_filled = re.compile(r'[^\s,;|"]').search
         n_events = sum(1 for n, line in enumerate(lines) if n > start and is_filled(line))

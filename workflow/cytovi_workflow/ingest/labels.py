@@ -34,10 +34,12 @@ def read_labels(path: Path, n_events: int) -> tuple[list[str], np.ndarray]:
         column = list(map(column_key, grid[start])).index("label")
         lines = lines[start + 1 :]
         distinct = list(dict.fromkeys(lines))
-        rows = csv.reader(distinct, delimiter=separator, skipinitialspace=True)
-        parsed = dict(zip(distinct, rows, strict=True))
-    except (OSError, csv.Error, ValueError) as error:
+        rows = list(csv.reader(distinct, delimiter=separator, skipinitialspace=True))
+    except (OSError, csv.Error) as error:
         raise WorkflowError(f"Cannot read the labels in {path}: {error}") from None
+    if len(rows) < len(distinct):
+        raise WorkflowError(f"{path} has an unclosed quote, or a label with a line break in it.")
+    parsed = dict(zip(distinct, rows, strict=True))
 
     def is_filled(line: str) -> bool:
         return any(map(str.strip, parsed[line]))

@@ -7,7 +7,7 @@ from pathlib import Path
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.sheets import HEADER_WITHIN, Grid
 
-NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
+NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' ]*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -25,10 +25,9 @@ def find_numbers(path: Path, grids: list[Grid]) -> tuple[int, int]:
     for index, grid in enumerate(grids):
         filled = [(n, row) for n, row in enumerate(grid[: HEADER_WITHIN * 10]) if any(row)]
         for (n, row), (_, below) in pairwise(filled):
-            names = sum(bool(cell) and not is_number(cell) for cell in row)
-            if names > max(width, sum(map(is_number, row))) and (
-                2 * sum(map(is_number, below)) >= names
-            ):
+            names = len({cell for cell in row if cell and not is_number(cell)})
+            numbers = sum(map(is_number, below))
+            if names > max(width, sum(map(is_number, row))) and names / 2 <= numbers <= names * 2:
                 best, width = (index, n), names
     if best is None:
         raise WorkflowError(f"{path} has no row of channel names with numbers below it.")

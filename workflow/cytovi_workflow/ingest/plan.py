@@ -91,7 +91,8 @@ def _technology(plan: Plan) -> Technology:
         return "cytof"
     # Ion counts pile up at 0 and are at most dithered below it; fluorescence spreads around 0.
     values = plan.preview()
-    is_counts = values.size and values.min() >= -1.5 and np.mean(values <= 0) > 0.02
+    is_raw = values.max(initial=0) > LARGEST_TRANSFORMED
+    is_counts = is_raw and values.min() >= -1.5 and np.mean(values <= 0) > 0.02
     return "cytof" if is_counts and not compensate.from_keywords(plan.source) else "flow"
 
 
@@ -172,12 +173,15 @@ def _compensation(plan: Plan, request: Request) -> str:
     if spillover.is_identity:
         return "none: the matrix is the identity"
     compensator = compensate.align(spillover, plan.source)
-    if is_automatic and compensator.was_applied(plan.source.preview):
-        plan.notes.append(
-            f"The values show none of the spill in {spillover.origin}, so they were taken as "
-            "already compensated. `compensation.source: file` applies the file's matrix anyway."
-        )
-        return "none: the values are already compensated"
+    if compensator.was_applied(plan.source.preview):
+        finding = f"The values lack the spill that {spillover.origin} predicts"
+        if is_automatic and spillover.is_embedded:
+            plan.notes.append(
+                f"{finding}, so they were taken as already compensated. "
+                "`compensation.source: file` applies the matrix anyway."
+            )
+            return "none: the values are already compensated"
+        plan.notes.append(f"{finding}. It was applied as asked: were they already compensated?")
     plan.compensator = compensator
     return f"from {spillover.origin}"
 

@@ -14,6 +14,7 @@ from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.store import Events, Header
+from cytovi_workflow.ingest.suitability import transform_cautions, values_look
 
 
 def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -> np.ndarray:
@@ -30,6 +31,8 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
     """Decode, compensate, clean and transform. `population` lists the only events to keep."""
     plan = plan_channels(request)
     plan_compensation(plan, request)
+    if request.transform.check:
+        plan.notes += transform_cautions(plan, values_look(plan))
     n_events = plan.source.n_events
     values = plan.source.read(0, n_events)
     gated = plan.gating.apply(values) if plan.gating else None

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from cytovi_workflow.ingest.cofactors import between_variance
 from cytovi_workflow.ingest.plan import LARGEST_TRANSFORMED, Plan
 
 FEWEST_EVENTS = 20
@@ -12,51 +13,60 @@ TOP_CHANNEL = 4_500
 RAW_SPECTRAL_DETECTOR = re.compile(r"(UV|V|B|YG|R) ?\d+\b.*-A")
 
 
+def _has_two_peaks(values: np.ndarray) -> bool:
+    """Whether one cut explains more of some marker's variance than it could of a single peak's."""
+    points = np.quantile(values, np.linspace(0.01, 0.99, 99), axis=0)
+    return bool((between_variance(points.T).max(1) > 0.8 * points.var(0)).any())
+
+
 def values_look(plan: Plan) -> str:
     """`transformed`, `channels` (transformed, then stretched), `raw`, or blank if unclear."""
     values = plan.preview()
     if len(values) < FEWEST_EVENTS or not values.size:
         return ""
-    middle, top = np.quantile(values, [0.5, 0.999], axis=0)
     if plan.source.is_log_amplified:
         return "raw"
+    low, middle, top = np.quantile(values, [0.05, 0.5, 0.999], axis=0)
     if top.max() < LARGEST_TRANSFORMED:
         return "transformed" if (values % 1).any() else ""
-    # Raw markers have long tails, so that a median lies far below the top.
-    fullness = np.median(middle / np.maximum(top, 1))
-    if (
-        fullness > 0.3
-        and np.median(top) > 200
-        and top.max() < TOP_CHANNEL
-        and plan.technology == "flow"
-    ):
-        return "channels" if len(top) > 2 and not plan.compensator else ""
+    # Raw markers have negative cells near 0 and a long tail; on a display scale they have neither.
+    floor, fullness = np.median([low, middle] / np.maximum(top, 1), axis=1)
+    is_display = (
+        np.median(top) > 200 and top.max() < TOP_CHANNEL and floor > 0.12 and fullness > 0.3
+    )
+    if is_display and plan.technology == "flow" and not plan.compensator and _has_two_peaks(values):
+        return "channels"
     return "raw" if fullness < 0.1 and top.max() > 200 else ""
 
 
-def transform_problem(plan: Plan, look: str) -> str | None:
+def _is_transformed(plan: Plan) -> bool:
     methods = [channel.transform["method"] for channel in plan.antibodies]
-    is_transformed = 2 * methods.count("none") < len(methods)
-    way_out = "If that is wrong, set `transform: {check: false}`."
-    if is_transformed and look in ("transformed", "channels"):
-        evidence = (
-            f"all lie below {LARGEST_TRANSFORMED}"
-            if look == "transformed"
-            else "fill a scale of channel numbers, with no long tail"
-        )
-        return (
-            f"The values look already transformed: they {evidence}. "
-            f"Set `transform: {{method: none}}`. {way_out}"
-        )
-    if not is_transformed and look == "raw":
-        return f"The transform is `none`, but the values look raw. Use `arcsinh`. {way_out}"
-    cofactors = [channel.transform.get("cofactor", 0) for channel in plan.antibodies]
-    if look == "raw" and plan.technology in ("cytof", "citeseq") and np.median(cofactors) >= 150:
-        return (
-            f"A cofactor of {np.median(cofactors):g} is for fluorescence, and these are counts, "
-            f"which need a transform with about 5. Use transform.by_technology. {way_out}"
-        )
-    return None
+    return 2 * methods.count("none") < len(methods)
+
+
+def transform_problem(plan: Plan, look: str) -> str | None:
+    evidence = {
+        "transformed": f"all lie below {LARGEST_TRANSFORMED}",
+        "channels": "fill a scale of channel numbers, with no long tail",
+    }
+    if look not in evidence or not _is_transformed(plan):
+        return None
+    return (
+        f"The values look already transformed: they {evidence[look]}. Set `transform: "
+        "{method: none}`. If they are raw, set `transform: {check: false}`."
+    )
+
+
+def transform_cautions(plan: Plan, look: str) -> list[str]:
+    """Choices that are doubtful, but that only the config can have made."""
+    if look != "raw":
+        return []
+    if not _is_transformed(plan):
+        return ["The transform is `none`, but the values look raw."]
+    cofactor = np.median([channel.transform.get("cofactor", 0) for channel in plan.antibodies])
+    if plan.technology in ("cytof", "citeseq") and cofactor >= 150:
+        return [f"A cofactor of {cofactor:g} suits fluorescence, but these are counts: 5 is usual."]
+    return []
 
 
 def needs_unmixing(plan: Plan) -> bool:

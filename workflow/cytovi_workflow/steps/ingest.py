@@ -19,6 +19,8 @@ def run(request: Request, population: list[Path], events: Path) -> None:
     except WorkflowError as error:
         raise WorkflowError(f"{request.file}: {error}") from None
     write_events(events, kept, record.model_dump_json())
+    for note in record.notes:
+        log.warning("%s: %s", request.file, note)
     log.info(
         "%s: %s, %d markers, kept %d of %d events; compensation %s.",
         request.file,

@@ -1,0 +1,74 @@
+"""Ingest of one simulated flow file, beside readfcs doing only its reading and compensation.
+
+python benchmarks/ingest_speed.py [--events 1000000] [--markers 40]
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from cytovi_workflow.fcs.write import write_fcs
+from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.steps import ingest
+
+BLOCK = 50_000
+
+
+def simulate(path: Path, events: int, markers: int) -> None:
+    rng = np.random.default_rng(0)
+    spill = np.eye(markers + 1) + 0.1 * np.eye(markers + 1, k=1)
+    dyes = [f"FL{n}-A" for n in range(markers + 1)]
+
+    def block(start: int) -> np.ndarray:
+        size = min(BLOCK, events - start)
+        levels = 3.5 * (rng.random((size, len(dyes))) < [0.02, *[0.3] * markers])
+        height = rng.lognormal(11, 0.1, size)
+        first = [start + np.arange(size), height * rng.lognormal(0.2, 0.04, size), height]
+        return np.column_stack([*first, 500 * np.sinh(rng.normal(levels, 0.3)) @ spill])
+
+    detectors = ["Time", "FSC-A", "FSC-H", *dyes]
+    keywords = {f"$P{n + 1}R": "262144" for n in range(1, len(detectors))}
+    keywords["$SPILLOVER"] = ",".join(map(str, [len(dyes), *dyes, *spill.flat]))
+    names = [*detectors[:3], "Viability", *(f"CD{n + 1}" for n in range(markers))]
+    write_fcs(path, map(block, range(0, events, BLOCK)), detectors, names, keywords)
+
+
+def measure(tool: str, path: Path) -> tuple[float, float]:
+    """CPU seconds and peak megabytes."""
+    if tool == "readfcs":
+        import readfcs
+    start = time.process_time()
+    if tool == "readfcs":
+        file = readfcs.ReadFCS(path)
+        file.compensate()
+        file.to_anndata()
+    else:
+        ingest.run(Request(file=str(path)), [], path.with_suffix(".h5"))
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--markers", type=int, default=40)
+    parser.add_argument("--alone", action="store_true", help="leave out readfcs")
+    options = parser.parse_args()
+    seconds = {}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "sample.fcs")
+        simulate(path, options.events, options.markers)
+        for tool in ["ingest"] if options.alone else ["ingest", "readfcs"]:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds[tool], megabytes = pool.apply(measure, (tool, path))
+            print(f"{tool}: {seconds[tool]:.2f} CPU s, {megabytes:.0f} MB at peak")
+    if not options.alone:
+        print(f"readfcs / ingest: {seconds['readfcs'] / seconds['ingest']:.1f}x")
+
+
+if __name__ == "__main__":
+    main()
