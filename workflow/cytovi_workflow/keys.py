@@ -13,6 +13,7 @@ PREDICTED_LABEL = "predicted_label"
 LABEL_CONFIDENCE = "label_confidence"
 DECODER_BATCH = "decoder_batch"
 TOP_UP = "top_up"
+LANDMARK = "landmark"
 NEAREST_CELL = "nearest_cell"
 
 SCALED = "scaled"

@@ -1,0 +1,26 @@
+COHORT = "<results>/cohort.h5ad"
+
+
+rule cohort:
+    input:
+        cells=CELLS,
+        cell_columns=CELL_COLUMNS,
+        marker_columns=MARKER_COLUMNS,
+    output:
+        cohort=COHORT,
+    params:
+        **step("cohort", metadata=METADATA),
+    log:
+        "<logs>/cohort.log",
+    benchmark:
+        "<logs>/benchmarks/cohort.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(1500, 10, memory_per_mb=2),
+    shell:
+        "{params.command} {log:q}"
+
+
+TARGETS += [COHORT]

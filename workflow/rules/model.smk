@@ -1,0 +1,94 @@
+from cytovi_workflow.member import Member
+
+GPU = {} if CONFIG.training.device == "cpu" else {"gpu": 1}
+METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
+
+
+rule merge:
+    input:
+        events=EVENTS,
+    output:
+        subsample=SUBSAMPLE,
+    params:
+        **step("merge", members=[Member.of(sample, CONFIG.model.covariates) for sample in SAMPLES], settings=CONFIG.subsample, seed=CONFIG.seed),
+    log:
+        "<logs>/merge.log",
+    benchmark:
+        "<logs>/benchmarks/merge.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(3000, 15, minutes_per_gb=1),
+    shell:
+        "{params.command} {log:q}"
+
+
+if not CONFIG.reference:
+
+    rule train:
+        input:
+            subsample=SUBSAMPLE,
+        output:
+            model=directory(MODEL),
+        params:
+            **step("train", recipe=CONFIG.recipe),
+        log:
+            "<logs>/train.log",
+        benchmark:
+            "<logs>/benchmarks/train.tsv"
+        conda:
+            "../../envs/model.yaml"
+        threads: 1
+        resources:
+            **needs(3000, 30, memory_per_mb=12),
+            **GPU,
+        shell:
+            "{params.command} {log:q}"
+
+
+rule embed:
+    input:
+        subsample=SUBSAMPLE,
+        model=MODEL,
+    output:
+        cells=CELLS,
+    params:
+        **step("embed", clustering=CONFIG.clustering, outputs=CONFIG.outputs, seed=CONFIG.seed),
+    log:
+        "<logs>/embed.log",
+    benchmark:
+        "<logs>/benchmarks/embed.tsv"
+    conda:
+        "../../envs/model.yaml"
+    threads: 1
+    resources:
+        **needs(2000, 20, memory_per_mb=12 + CONFIG.outputs.predictive_draws),
+    shell:
+        "{params.command} {log:q}"
+
+
+rule apply:
+    input:
+        events=EVENTS,
+        model=MODEL,
+        cells=CELLS,
+    output:
+        samples=SAMPLE_FILES,
+    params:
+        **step("apply", metadata=METADATA, outputs=CONFIG.outputs, device=CONFIG.training.device, seed=CONFIG.seed),
+    log:
+        "<logs>/apply.log",
+    benchmark:
+        "<logs>/benchmarks/apply.tsv"
+    conda:
+        "../../envs/model.yaml"
+    threads: 1
+    resources:
+        **needs(4000, 20, minutes_per_gb=10),
+        **GPU,
+    shell:
+        "{params.command} {log:q}"
+
+
+TARGETS += [MODEL, *SAMPLE_FILES]

@@ -44,6 +44,8 @@ class Model(Settings):
     """Dropout rate in the encoder."""
     encode_batch: bool = True
     """Whether the encoder sees batch and covariates too."""
+    imputer: Literal["head", "decoder"] = "head"
+    """`head`: a network on latent, backbone and batch. `decoder`: the paper's posterior draws."""
     encoder_markers: list[str] | None = None
     """Markers that the encoder sees. Default: those measured in every sample."""
     categorical_covariates: list[str] = []
@@ -69,6 +71,8 @@ class Training(Settings):
     """The peak of the schedule."""
     kl_weight: float = Field(default=1.0, gt=0)
     """Weight of the KL term after its warm-up."""
+    noise_floor: float = Field(default=0.02, ge=0)
+    """The smallest deviation worth learning, on the model's scale (Normal likelihood)."""
     adversary: Literal["panel", "batch", "technology", "none"] = "panel"
     """What the adversarial classifier mixes. It is idle where there is only one."""
     adversary_weight: float = Field(default=1.0, ge=0)

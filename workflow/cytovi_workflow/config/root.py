@@ -32,8 +32,8 @@ from cytovi_workflow.errors import WorkflowError
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {
         "scaling": {"method": "minmax", "by": "batch"},
-        "model": {"dropout": 0.1, "encode_batch": False},
-        "training": {"kl_weight": 1.0},
+        "model": {"dropout": 0.1, "encode_batch": False, "imputer": "decoder"},
+        "training": {"kl_weight": 1.0, "noise_floor": 0.0},
     }
 }
 
@@ -51,6 +51,8 @@ class Config(Settings):
     """`paper`: the published model and scaling instead of our defaults. Keys you set still win."""
     reference: str | None = None
     """Another analysis's `results/reference`, to map onto instead of training."""
+    pathvars: dict[str, str] = {}
+    """Snakemake's path variables: `results` and `logs` move those folders."""
 
     transform: Transform = Transform()
     compensation: Compensation = Compensation()

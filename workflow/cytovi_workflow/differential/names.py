@@ -27,6 +27,6 @@ def parent_results(given: str, own: str) -> Path:
     if not (parent / "samples").is_dir():
         raise WorkflowError(
             f"population.results: {parent} has no samples/. "
- "Give the results folder of a finished analysis."
+            "Give the results folder of a finished analysis."
         )
     return parent

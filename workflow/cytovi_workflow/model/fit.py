@@ -1,0 +1,39 @@
+"""From transformed cells to a fitted model."""
+
+from pathlib import Path
+
+from anndata import AnnData
+
+from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.model.device import choose_device, reproducible
+from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.stock import untrained
+from cytovi_workflow.model.training import train
+
+FEWEST_CELLS = 100
+
+
+def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> CohortModel:
+    """Fit scaling, CytoVI and the imputer.
+
+    Parameters
+    ----------
+    cells
+        Transformed values in `X`, NaN where not measured. `obs` may have `batch`, `panel`,
+        `technology`, `label` and the recipe's covariates.
+    checkpoint
+        A file in which to keep progress, and from which an interrupted fit resumes.
+    """
+    if cells.n_obs < FEWEST_CELLS:
+        raise WorkflowError(f"{cells.n_obs} cells are too few to fit; {FEWEST_CELLS} are needed.")
+    device = choose_device(recipe.training.device)
+    with reproducible(recipe.seed, device):
+        inputs = Inputs.fit(cells, recipe)
+        module = untrained(cells, inputs).module.to(device)
+        curve = train(module, inputs.tensors(cells, device), inputs.layout, recipe, checkpoint)
+        tensors = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+        model = CohortModel(inputs, tensors, curve)
+        model.fit_imputer(cells)
+    return model

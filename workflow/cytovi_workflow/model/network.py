@@ -1,0 +1,139 @@
+"""The forward pass of `CytoVAE`, as plain functions of its tensors.
+
+Training passes the module's own parameters; inference passes stored tensors and needs no scvi-tools.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import count, takewhile
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Fixed in scvi-tools' layers.
+BATCH_NORM_EPS = 1e-3
+VARIANCE_EPS = 1e-4
+DECODER_EPS = 1e-6
+# Ten times stock's, since our schedule is short and the running statistics must keep up.
+BATCH_NORM_MOMENTUM = 0.1
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight: Tensor
+    bias: Tensor
+    norm: tuple[Tensor, Tensor, Tensor, Tensor] | None
+    """Running mean, running variance, scale and shift."""
+
+    def __call__(self, x: Tensor, condition: Tensor, training: bool) -> Tensor:
+        """`condition` has a row per cell, or one row for all of them."""
+        weight, bias, width = self.weight, self.bias, x.shape[1]
+        if extra := weight.shape[1] - width:
+            if len(condition) == 1:
+                weight, bias = weight[:, :width], bias + weight[:, width:] @ condition[0, -extra:]
+            else:
+                x = torch.cat([x, condition[:, -extra:]], dim=1)
+        x = functional.linear(x, weight, bias)
+        if self.norm:
+            x = functional.batch_norm(x, *self.norm, training, BATCH_NORM_MOMENTUM, BATCH_NORM_EPS)
+        return x.relu_()
+
+    def folded(self) -> Self:
+        """The same layer with its batch norm worked into the weights."""
+        if not self.norm:
+            return self
+        mean, variance, scale, shift = self.norm
+        gain = scale * (variance + BATCH_NORM_EPS).rsqrt()
+        return type(self)(self.weight * gain[:, None], (self.bias - mean) * gain + shift, None)
+
+
+def _layers(tensors: Mapping[str, Tensor], prefix: str) -> list[Layer]:
+    names = (f"{prefix}.fc_layers.Layer {index}" for index in count())
+    return [
+        Layer(
+            tensors[f"{name}.0.weight"],
+            tensors[f"{name}.0.bias"],
+            (
+                tensors[f"{name}.1.running_mean"],
+                tensors[f"{name}.1.running_var"],
+                tensors[f"{name}.1.weight"],
+                tensors[f"{name}.1.bias"],
+            ),
+        )
+        for name in takewhile(lambda name: f"{name}.0.weight" in tensors, names)
+    ]
+
+
+def _dropout(x: Tensor, rate: float) -> Tensor:
+    # Four 16-bit draws from each random word: torch's own dropout takes a third of a CPU step.
+    words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
+    draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
+    return x * (draws >= round(rate * 2**16) - 2**15).to(x.dtype).div_(1 - rate)
+
+
+@dataclass(frozen=True)
+class Network:
+    tensors: Mapping[str, Tensor]
+    likelihood: str
+    dropout: float
+    encoder: list[Layer]
+    decoder: list[Layer]
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Tensor], likelihood: str, dropout: float = 0) -> Self:
+        """From a `CytoVAE`'s state dict."""
+        sides = _layers(tensors, "z_encoder.encoder"), _layers(tensors, "decoder.px_decoder")
+        return cls(tensors, likelihood, dropout, *sides)
+
+    def folded(self) -> Self:
+        """A faster equal, for inference only."""
+        return replace(
+            self,
+            encoder=[layer.folded() for layer in self.encoder],
+            decoder=[layer.folded() for layer in self.decoder],
+        )
+
+    def _head(self, name: str, x: Tensor, columns: Tensor | None = None) -> Tensor:
+        weight, bias = self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
+        if columns is not None:
+            weight, bias = weight[columns], bias[columns]
+        return functional.linear(x, weight, bias)
+
+    def encode(self, x: Tensor, condition: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """The posterior's mean and variance, from the encoded markers."""
+        for layer in self.encoder:
+            x = layer(x, condition, training)
+            if training and self.dropout:
+                x = _dropout(x, self.dropout)
+        variance = self._head("z_encoder.var_encoder", x).exp() + VARIANCE_EPS
+        return self._head("z_encoder.mean_encoder", x), variance
+
+    def _decoder_features(self, z: Tensor, condition: Tensor, training: bool) -> Tensor:
+        for layer in self.decoder:
+            z = layer(z, condition, training)
+        return z
+
+    def decode(
+        self, z: Tensor, condition: Tensor, training: bool = False, columns: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The likelihood's parameters: mean and deviation, or Beta's two concentrations."""
+        features = self._decoder_features(z, condition, training)
+        first = self._head("decoder.px_param1_decoder", features, columns)
+        second = self._head("decoder.px_param2_decoder", features, columns)
+        if self.likelihood == "beta":
+            first = functional.softplus(first) + DECODER_EPS
+        return first, functional.softplus(second) + DECODER_EPS
+
+    def decode_mean(self, z: Tensor, condition: Tensor, columns: Tensor | None = None) -> Tensor:
+        if self.likelihood == "beta":
+            first, second = self.decode(z, condition, columns=columns)
+            return first / (first + second)
+        features = self._decoder_features(z, condition, training=False)
+        return self._head("decoder.px_param1_decoder", features, columns)
+
+    def distribution(self, first: Tensor, second: Tensor) -> torch.distributions.Distribution:
+        """The likelihood with the parameters that `decode` gave."""
+        family = {"normal": torch.distributions.Normal, "beta": torch.distributions.Beta}
+        return family[self.likelihood](first, second, validate_args=False)

@@ -1,0 +1,60 @@
+"""A model on disk: JSON and plain arrays, with a format version."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.scaling import Scaler
+
+FORMAT_VERSION = 1
+DESCRIPTION, ARRAYS, CURVE = "model.json", "tensors.npz", "training.tsv"
+TensorSets = dict[str, dict[str, Tensor]]
+
+
+def write(folder: Path, inputs: Inputs, curve: pd.DataFrame, tensors: TensorSets) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    description = {
+        "format_version": FORMAT_VERSION,
+        "recipe": inputs.recipe.model_dump(),
+        "layout": inputs.layout.model_dump(),
+    }
+    (folder / DESCRIPTION).write_text(json.dumps(description))
+    arrays = {
+        f"{part}:{name}": tensor.cpu().numpy()
+        for part, named in tensors.items()
+        for name, tensor in named.items()
+    }
+    np.savez(folder / ARRAYS, allow_pickle=False, scaling=inputs.scaler.knots, **arrays)
+    curve.to_csv(folder / CURVE, sep="\t", index=False)
+
+
+def read(folder: Path, device: torch.device | str) -> tuple[Inputs, pd.DataFrame, TensorSets]:
+    if not (folder / DESCRIPTION).is_file():
+        raise WorkflowError(f"{folder} is not a stored model: it has no {DESCRIPTION}.")
+    description = json.loads((folder / DESCRIPTION).read_text())
+    if (version := description["format_version"]) > FORMAT_VERSION:
+        raise WorkflowError(
+            f"{folder} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade cytovi-workflow."
+        )
+    with np.load(folder / ARRAYS, allow_pickle=False) as stored:
+        arrays = dict(stored)
+    inputs = Inputs(
+        Recipe.model_validate(description["recipe"]),
+        Layout.model_validate(description["layout"]),
+        Scaler(arrays.pop("scaling")),
+    )
+    tensors: TensorSets = defaultdict(dict)
+    for key, array in arrays.items():
+        part, name = key.split(":")
+        tensors[part][name] = torch.as_tensor(array, device=device)
+    return inputs, pd.read_csv(folder / CURVE, sep="\t"), tensors

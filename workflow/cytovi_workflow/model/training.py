@@ -1,0 +1,108 @@
+"""Fit a `CytoVAE`'s tensors to cells."""
+
+import hashlib
+import logging
+import time
+from pathlib import Path
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.model.adversary import Adversary
+from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.model.network import Network
+from cytovi_workflow.model.objective import Cells, elbo_terms
+from cytovi_workflow.model.optimise import Checkpoint, optimise
+
+KL_WARM_UP_SHARE = 0.3
+HELD_OUT_SHARE = 0.05
+MOST_HELD_OUT = 4000
+log = logging.getLogger(__name__)
+
+
+def schedule(recipe: Recipe, cells: Cells) -> tuple[int, int]:
+    """Steps and cells per step. A model this small gains nothing from seeing every cell often."""
+    on_gpu = cells.values.is_cuda
+    batch_size = recipe.training.batch_size or min(
+        4096 if on_gpu else 512, max(128, len(cells) // 8)
+    )
+    markers = cells.values.shape[1]
+    steps = min(2000 + 10 * markers, max(600, 150 * len(cells) // batch_size))
+    return recipe.training.steps or steps, batch_size
+
+
+def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Rows to fit on, and rows to check on."""
+    order = torch.randperm(count, device=device)
+    held = max(2, min(MOST_HELD_OUT, round(HELD_OUT_SHARE * count)))
+    return order[held:], order[:held]
+
+
+def _penalties(recipe: Recipe, layout: Layout, latent_size: int) -> nn.ModuleList:
+    training, penalties = recipe.training, nn.ModuleList()
+    if training.adversary != "none" and training.adversary_weight:
+        levels = torch.as_tensor(layout.level_of_groups(training.adversary))
+        if levels.max() > 0:
+            penalties.append(Adversary(latent_size, levels, training.adversary_weight))
+    return penalties
+
+
+def _refuse_collapse(network: Network, held_out: Cells) -> None:
+    terms = elbo_terms(network, held_out, training=False)
+    signal = float((terms.mean.var(dim=0) / terms.variance.mean(dim=0)).sum())
+    if not signal > 0.1:
+        raise WorkflowError(
+            f"The fit collapsed: cells do not differ in the latent space (signal to noise "
+            f"{signal:.2g}). The markers may hold only noise or be wrongly transformed, or "
+            "training.kl_weight or training.learning_rate may be too high."
+        )
+
+
+def train(
+    module: nn.Module, cells: Cells, layout: Layout, recipe: Recipe, checkpoint: Path | None = None
+) -> pd.DataFrame:
+    """Fit `module` in place, on the device that it and `cells` are on. Returns the curve."""
+    device, settings = cells.values.device, recipe.training
+    tensors = module.state_dict(keep_vars=True)
+    network = Network.of(tensors, recipe.model.likelihood, recipe.model.dropout)
+    penalties = _penalties(recipe, layout, len(tensors["z_encoder.mean_encoder.bias"])).to(device)
+    fit_rows, held_rows = split(len(cells), device)
+    held_out = cells[held_rows]
+    steps, batch_size = schedule(recipe, cells)
+    log.info("Training on %d cells: %d steps of %d.", len(fit_rows), steps, batch_size)
+
+    def loss_at(progress: float) -> Tensor:
+        batch = cells[fit_rows[torch.randint(len(fit_rows), (batch_size,), device=device)]]
+        terms = elbo_terms(network, batch, training=True, noise_floor=settings.noise_floor)
+        warmth = min(1, progress / KL_WARM_UP_SHARE)
+        loss = terms.reconstruction + warmth * settings.kl_weight * terms.kl
+        return sum((penalty(terms.z, batch.group) for penalty in penalties), loss)
+
+    started = time.perf_counter()
+
+    @torch.no_grad()
+    def report(step: int) -> dict[str, float]:
+        terms = elbo_terms(network, held_out, training=False)
+        elbo = -float(terms.reconstruction + terms.kl)
+        log.info("Step %d of %d: held-out ELBO %.2f", step, steps, elbo)
+        return {
+            "step": step,
+            "seconds": time.perf_counter() - started,
+            "elbo": elbo,
+            "reconstruction": float(terms.reconstruction),
+            "kl": float(terms.kl),
+        }
+
+    resume = None
+    if checkpoint:
+        fit = f"{recipe.model_dump_json()} {layout.model_dump_json()} {steps} {batch_size} {device}"
+        digest = hashlib.sha256(fit.encode() + cells.values.cpu().numpy().tobytes()).hexdigest()
+        resume = Checkpoint(checkpoint, digest, tensors | penalties.state_dict(keep_vars=True))
+    parameters = [*module.parameters(), *penalties.parameters()]
+    curve = optimise(parameters, loss_at, steps, settings.learning_rate, report, resume)
+    with torch.no_grad():
+        _refuse_collapse(network, held_out)
+    return pd.DataFrame(curve)

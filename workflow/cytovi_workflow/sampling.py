@@ -1,0 +1,50 @@
+"""Subsamples that are balanced over samples and keep rare cells."""
+
+import faiss
+import numpy as np
+
+LANDMARKS = 100
+CELLS_PER_LANDMARK = 100
+RARE_SHARE = 0.02
+CELLS_PER_LABEL = 20
+
+
+def even_cap(sizes: np.ndarray, total: int) -> int:
+    """The largest cap per sample that keeps the total. Small samples leave their share to others."""
+    ordered = np.sort(sizes)
+    caps = (total - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
+    return int(max(1, caps.max()))
+
+
+def uniform_rows(count: int, cap: int, rng: np.random.Generator) -> np.ndarray:
+    return np.arange(count) if count <= cap else np.sort(rng.choice(count, cap, replace=False))
+
+
+class Typical:
+    """Where most cells lie. Cells far from there are in rare states."""
+
+    def __init__(self, points: np.ndarray, seed: int) -> None:
+        self._means = faiss.Kmeans(
+            points.shape[1],
+            max(1, min(LANDMARKS, len(points) // CELLS_PER_LANDMARK)),
+            niter=10,
+            seed=seed,
+            min_points_per_centroid=1,
+        )
+        self._means.train(np.ascontiguousarray(points, dtype=np.float32))
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        return self._means.assign(np.ascontiguousarray(points, dtype=np.float32))[0]
+
+
+def rare_rows(
+    drawn: np.ndarray, distance: np.ndarray, label_codes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows to add to a uniform draw: the least typical cells, and some of every label."""
+    count = min(len(distance), int(np.ceil(RARE_SHARE * len(drawn))))
+    rows = [np.argpartition(-distance, count - 1)[:count]]
+    for code in np.unique(label_codes[label_codes >= 0]):
+        if (lacking := CELLS_PER_LABEL - np.sum(label_codes[drawn] == code)) > 0:
+            members = np.setdiff1d(np.flatnonzero(label_codes == code), drawn)
+            rows.append(members[uniform_rows(len(members), lacking, rng)])
+    return np.setdiff1d(np.concatenate(rows), drawn)

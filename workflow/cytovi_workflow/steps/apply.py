@@ -1,0 +1,36 @@
+"""Write every event of every sample, with all that the model gives for it."""
+
+import logging
+from pathlib import Path
+
+from anndata import read_h5ad
+
+from cytovi_workflow.applying import Applier
+from cytovi_workflow.config.model import Outputs
+from cytovi_workflow.labelling import labeller_for
+from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.model.device import choose_device
+from cytovi_workflow.sheet_columns import sheet_table
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    events: list[Path],
+    model: Path,
+    cells: Path,
+    samples: list[Path],
+    metadata: list[tuple[str, dict[str, str]]],
+    outputs: Outputs,
+    device: str,
+    seed: int,
+) -> None:
+    cohort, sheet = read_h5ad(cells), sheet_table(dict(metadata))
+    fitted = CohortModel.load(model, choose_device(device))
+    applier = Applier(fitted, cohort, labeller_for(cohort, seed), outputs, seed)
+    for done, (name, source, target) in enumerate(
+        zip(sheet.index, events, samples, strict=True), 1
+    ):
+        applier.write(name, source, sheet.loc[[name]], target)
+        if done % max(1, len(samples) // 10) == 0:
+            log.info("Wrote %d of %d samples.", done, len(samples))
