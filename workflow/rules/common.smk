@@ -20,7 +20,7 @@ if "samples" not in config and not workflow.config_settings.configfiles:
 
 
 CONFIG = load_config(config)
-SAMPLES = read_samples(Path(CONFIG.samples))
+SAMPLES = read_samples(Path(CONFIG.samples), CONFIG.model.covariates)
 SAMPLE_BY_KEY = {sample.key: sample for sample in SAMPLES}
 step = partial(
     step_params, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method

@@ -5,15 +5,11 @@ rule export:
     input:
         samples=SAMPLE_FILES,
         events=EVENTS,
-        reference_transforms=[f"{CONFIG.reference}/transforms.json"] if CONFIG.reference else [],
+        reference_transforms=(
+            [f"{CONFIG.reference}/transforms.json"] if CONFIG.reference else []
+        ),
     output:
         folder=directory("<results>/export"),
-    params:
-        **step(
-            "export",
-            sources=[(sample.file, sample.dataset) for sample in SAMPLES],
-            settings=CONFIG.export or Export(),
-        ),
     log:
         "<logs>/export.log",
     benchmark:
@@ -23,6 +19,12 @@ rule export:
     threads: 1
     resources:
         **needs(2000, 10, minutes_per_gb=1),
+    params:
+        **step(
+            "export",
+            sources=[(sample.file, sample.dataset) for sample in SAMPLES],
+            settings=CONFIG.export or Export(),
+        ),
     shell:
         "{params.command} {log:q}"
 

@@ -1,3 +1,5 @@
+from snakemake.exceptions import WorkflowError as Refusal
+
 from cytovi_workflow.ingest.request import Inputs, read_marker_sheet
 
 INPUTS = Inputs(
@@ -7,7 +9,12 @@ INPUTS = Inputs(
     cleaning=CONFIG.cleaning,
     reference=CONFIG.reference,
 )
-PREFLIGHT = "<results>/work/preflight.txt"
+CHECKED = {
+    "samples": SAMPLES,
+    "inputs": INPUTS,
+    "model": CONFIG.model,
+    "comparisons": CONFIG.comparisons,
+}
 MADE_BY_RULES = {path for sample in SIMULATED for path in (sample.file, sample.labels)}
 # By sample key, a file that a rule makes for ingest to read instead of the sheet's.
 SOURCE_FILES = {}
@@ -34,46 +41,48 @@ def all_files(wildcards):
 
 
 def kept_events(wildcards):
-    return [f"<results>/work/population/{wildcards.key}.npy"] if CONFIG.population else []
+    return (
+        [f"<results>/work/population/{wildcards.key}.npy"] if CONFIG.population else []
+    )
+
+
+# A hook, because an edge to ingest would rerun it after every edit, and an `ancient` edge makes
+# Snakemake overlook changes in all the jobs below it.
+onstart:
+    from cytovi_workflow.steps.preflight import refusal
+
+    if message := refusal(**CHECKED, has_files=not SIMULATED):
+        raise Refusal(message)
 
 
 rule preflight:
     input:
         all_files,
     output:
-        passed=PREFLIGHT,
-    params:
-        **step(
-            "preflight",
-            samples=SAMPLES,
-            inputs=INPUTS,
-            model=CONFIG.model,
-            comparisons=CONFIG.comparisons,
-        ),
+        passed="<results>/work/preflight.txt",
     log:
         "<logs>/preflight.log",
     benchmark:
         "<logs>/benchmarks/preflight.tsv"
+    priority: 100
     localrule: True
     conda:
         "../../envs/core.yaml"
-    priority: 100
     threads: 1
     resources:
         **needs(2000, 20),
+    params:
+        **step("preflight", **CHECKED),
     shell:
         "{params.command} {log:q}"
 
 
 rule ingest:
     input:
-        ancient(PREFLIGHT),
         lambda wildcards: present(request(wildcards).paths),
         population=kept_events,
     output:
         events="<results>/work/events/{key}.h5",
-    params:
-        **step("ingest", request=request),
     log:
         "<logs>/ingest/{key}.log",
     benchmark:
@@ -85,6 +94,8 @@ rule ingest:
     threads: 1
     resources:
         **needs(1000, 5, memory_per_mb=3, minutes_per_gb=3),
+    params:
+        **step("ingest", request=request),
     shell:
         "{params.command} {log:q}"
 
@@ -95,8 +106,6 @@ rule qc:
     output:
         tables=directory("<results>/qc"),
         section=directory("<results>/figures/input"),
-    params:
-        **step("qc", names=[sample.name for sample in SAMPLES]),
     log:
         "<logs>/qc.log",
     benchmark:
@@ -106,9 +115,15 @@ rule qc:
     threads: 1
     resources:
         **needs(2000, 20),
+    params:
+        **step("qc", names=[sample.name for sample in SAMPLES]),
     shell:
         "{params.command} {log:q}"
 
 
-TARGETS += [PREFLIGHT, "<results>/qc"]
+# Snakemake runs no hook of a module.
+if not workflow.modifier.is_main_snakefile():
+    TARGETS += ["<results>/work/preflight.txt"]
+
+TARGETS += ["<results>/qc"]
 SECTIONS += ["<results>/figures/input"]

@@ -32,7 +32,7 @@ def values_look(plan: Plan) -> str:
     # Raw markers have negative cells near 0 and a long tail; on a display scale they have neither.
     floor, fullness = np.median([low, middle] / np.maximum(top, 1), axis=1)
     is_display = (
-        np.median(top) > 200 and top.max() < TOP_CHANNEL and floor > 0.12 and fullness > 0.3
+        np.median(top) > 200 and top.max() < TOP_CHANNEL and floor > 0.075 and fullness > 0.3
     )
     if is_display and plan.technology == "flow" and not plan.compensator and _has_two_peaks(values):
         return "channels"
