@@ -9,8 +9,6 @@ if SIMULATED:
             files=[sample.file for sample in SIMULATED],
             labels=[sample.labels for sample in SIMULATED if sample.labels],
             truth=[str(truth_path(s.file)) for s in SIMULATED if CONFIG.simulate.truth],
-        params:
-            **step("simulate", specimens=list(map(specimen_of, SIMULATED)), settings=CONFIG.simulate),
         log:
             "<logs>/simulate.log",
         benchmark:
@@ -20,5 +18,11 @@ if SIMULATED:
         threads: 1
         resources:
             **needs(4000, 20),
+        params:
+            **step(
+                "simulate",
+                specimens=list(map(specimen_of, SIMULATED)),
+                settings=CONFIG.simulate,
+            ),
         shell:
             "{params.command} {log:q}"
