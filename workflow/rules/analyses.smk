@@ -1,0 +1,175 @@
+from cytovi_workflow.clinical.outcomes import patients_of
+from cytovi_workflow.rna.samples import citeseq_samples
+
+
+def cell_types_for(settings):
+    return CELL_TYPES if settings.column == "cell_type" else {}
+
+
+if CONFIG.clinical:
+    CLINICAL_TABLES = [
+        "readouts",
+        *(["classifier", "predictions"] if CONFIG.clinical.outcome else []),
+    ]
+
+    rule clinical:
+        input:
+            **cell_types_for(CONFIG.clinical),
+            cells=CELLS,
+            events=EVENTS,
+            sample_files=SAMPLE_FILES,
+        output:
+            **{name: f"<results>/clinical/{name}.tsv" for name in CLINICAL_TABLES},
+            section=directory("<results>/figures/clinical"),
+        log:
+            "<logs>/clinical.log",
+        benchmark:
+            "<logs>/benchmarks/clinical.tsv"
+        conda:
+            "../../envs/core.yaml"
+        threads: 1
+        resources:
+            **needs(2000, 10, minutes_per_gb=0.2),
+        params:
+            **step(
+                "clinical",
+                patients=patients_of(SAMPLES, CONFIG.clinical.outcome),
+                settings=CONFIG.clinical,
+                seed=CONFIG.seed,
+            ),
+        shell:
+            "{params.command} {log:q}"
+
+    TARGETS += ["<results>/clinical/readouts.tsv"]
+    SECTIONS += ["<results>/figures/clinical"]
+
+
+if CONFIG.trajectory:
+
+    rule trajectory:
+        input:
+            **cell_types_for(CONFIG.trajectory),
+            cells=CELLS,
+        output:
+            columns="<results>/work/trajectory.parquet",
+            table="<results>/trajectory/cells.tsv",
+            drivers="<results>/trajectory/drivers.tsv",
+            trends="<results>/trajectory/trends.tsv",
+            section=directory("<results>/figures/trajectory"),
+        log:
+            "<logs>/trajectory.log",
+        benchmark:
+            "<logs>/benchmarks/trajectory.tsv"
+        conda:
+            "../../envs/trajectory.yaml"
+        threads: 2
+        resources:
+            **needs(1500 + CONFIG.trajectory.cells // 30, 30, memory_per_mb=1.5),
+        params:
+            **step("trajectory", settings=CONFIG.trajectory, seed=CONFIG.seed),
+        shell:
+            "{params.command} {log:q}"
+
+    TARGETS += ["<results>/trajectory/drivers.tsv"]
+    SECTIONS += ["<results>/figures/trajectory"]
+    CELL_COLUMNS += ["<results>/work/trajectory.parquet"]
+
+
+if CONFIG.rna:
+    CITESEQ = citeseq_samples(SAMPLES)
+    RNA_TRAINING = dict(
+        epochs=CONFIG.rna.epochs, device=CONFIG.training.device, seed=CONFIG.seed
+    )
+    RNA_TARGETS = [s for s in SAMPLES if CONFIG.rna.every_event and s not in CITESEQ]
+
+    rule rna:
+        input:
+            cells=CELLS,
+            sources=[sample.file for sample in CITESEQ],
+            citeseq_files=[SAMPLE_FILES[SAMPLES.index(sample)] for sample in CITESEQ],
+            cytometry_files=[
+                file for s, file in zip(SAMPLES, SAMPLE_FILES) if s in RNA_TARGETS
+            ],
+        output:
+            citeseq="<results>/rna/citeseq.h5ad",
+            cohort="<results>/rna/cohort.h5ad",
+            samples=[
+                f"<results>/rna/samples/{sample.stem}.h5ad" for sample in RNA_TARGETS
+            ],
+            genes="<results>/rna/genes.tsv",
+            correlations="<results>/rna/correlations.tsv",
+            section=directory("<results>/figures/rna"),
+        log:
+            "<logs>/rna.log",
+        benchmark:
+            "<logs>/benchmarks/rna.tsv"
+        conda:
+            "../../envs/core.yaml"
+        threads: 2
+        resources:
+            **needs(4000, 30, minutes_per_gb=10),
+        params:
+            **step("rna", settings=CONFIG.rna, seed=CONFIG.seed),
+        shell:
+            "{params.command} {log:q}"
+
+    TARGETS += ["<results>/rna/genes.tsv"]
+    SECTIONS += ["<results>/figures/rna"]
+
+
+if CONFIG.rna and CONFIG.rna.denoise:
+    DENOISED = {
+        sample.key: f"<results>/work/denoised/{sample.key}.h5ad" for sample in CITESEQ
+    }
+    SOURCE_FILES.update(DENOISED)
+
+    rule rna_denoise:
+        input:
+            sources=[sample.file for sample in CITESEQ],
+        output:
+            copies=list(DENOISED.values()),
+        log:
+            "<logs>/rna_denoise.log",
+        benchmark:
+            "<logs>/benchmarks/rna_denoise.tsv"
+        conda:
+            "../../envs/model.yaml"
+        threads: 4
+        resources:
+            **needs(4000, 240, memory_per_mb=10),
+        params:
+            **step(
+                "rna_denoise",
+                batches=[s.batch for s in CITESEQ],
+                genes=CONFIG.rna.genes,
+                **RNA_TRAINING,
+            ),
+        shell:
+            "{params.command} {log:q}"
+
+
+if CONFIG.rna and CONFIG.rna.check:
+
+    rule rna_check:
+        input:
+            citeseq="<results>/rna/citeseq.h5ad",
+            genes="<results>/rna/genes.tsv",
+        output:
+            table="<results>/rna/check.tsv",
+            section=directory("<results>/figures/rna_check"),
+        log:
+            "<logs>/rna_check.log",
+        benchmark:
+            "<logs>/benchmarks/rna_check.tsv"
+        conda:
+            "../../envs/model.yaml"
+        threads: 4
+        resources:
+            **needs(4000, 240, memory_per_mb=10),
+        params:
+            **step("rna_check", clustering=CONFIG.clustering, **RNA_TRAINING),
+        shell:
+            "{params.command} {log:q}"
+
+    TARGETS += ["<results>/rna/check.tsv"]
+    SECTIONS += ["<results>/figures/rna_check"]

@@ -1,0 +1,57 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+from cytovi_workflow.config.analyses import Simulation
+from cytovi_workflow.config.model import Clustering
+from cytovi_workflow.rna.expression import load_rna
+from cytovi_workflow.rna.reading import read_proteins
+from cytovi_workflow.rna.summaries import rank_genes
+from cytovi_workflow.simulate.cohort import Cohort
+from cytovi_workflow.simulate.design import Specimen
+from cytovi_workflow.simulate.files import write_specimen
+from cytovi_workflow.steps import rna_check, rna_denoise
+from cytovi_workflow.tables import write_table
+
+TRAINING = {"epochs": 25, "device": "cpu", "seed": 0}
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two CITE-seq samples of one batch, with different panels."""
+    folder = tmp_path_factory.mktemp("citeseq")
+    specimens = [Specimen(sample=name, panel=name, technology="citeseq") for name in "ab"]
+    cohort = Cohort(Simulation(events=500), specimens)
+    for specimen in specimens:
+        file = folder / f"{specimen.sample}.h5ad"
+        write_specimen(cohort, specimen, file, None, file.with_suffix(".parquet"))
+    return folder
+
+
+def test_totalvi_keeps_the_signal_and_removes_background(folder, tmp_path):
+    sources, copies = ([place / f"{name}.h5ad" for name in "ab"] for place in (folder, tmp_path))
+    rna_denoise.run(sources, copies, ["run", "run"], 100, **TRAINING)
+    for source, copy in zip(sources, copies, strict=True):
+        counts, denoised = read_proteins(source), read_proteins(copy)
+        assert denoised.columns.equals(counts.columns) and np.isfinite(denoised).all(axis=None)
+        truth = pd.read_parquet(source.with_suffix(".parquet"))
+        assert np.log1p(denoised["CD3"]).corr(truth["CD3"]) > 0.9
+        negative = truth["CD3"] < 1
+        assert denoised["CD3"][negative].median() < counts["CD3"][negative].median()
+
+
+def test_scvi_clusters_match_true_profiles(folder, tmp_path):
+    cells = load_rna([folder / "a.h5ad", folder / "b.h5ad"], [slice(None)] * 2, 4000)
+    truth = pd.concat(pd.read_parquet(folder / f"{name}.parquet") for name in "ab")
+    cells.obs["batch"], cells.obs["cluster"] = "run", truth["population"].to_numpy()
+    anndata.io.write_h5ad(tmp_path / "citeseq", cells)
+    chunks = [(slice(None), cells.X.toarray())]
+    write_table(rank_genes(chunks, cells.obs["cluster"], cells.var_names), tmp_path / "genes")
+    paths = [tmp_path / name for name in ("citeseq", "genes", "table", "section")]
+    rna_check.run(*paths, Clustering(), **TRAINING)
+    table = pd.read_csv(tmp_path / "table", sep="\t")
+    best = table.sort_values("pearson").groupby("cluster").last().loc[["B", "NK", "CD4 T"]]
+    assert (best["pearson"] > 0.9).all() and best["rna_cluster"].is_unique
+    assert best.loc["B", "citeseq_cells"] > 0.9 * (truth["population"] == "B").sum()

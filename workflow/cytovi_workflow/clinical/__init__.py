@@ -1,0 +1,1 @@
+"""Per-sample read-outs of a population, and a classifier of samples. For research only."""

@@ -1,0 +1,1 @@
+"""RNA carried from CITE-seq cells to their neighbours in cytometry."""

@@ -1,0 +1,78 @@
+"""Per-sample read-outs, and the tree that classifies samples by them."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.io import read_elem
+
+from cytovi_workflow import keys
+from cytovi_workflow.clinical.classifier import classify, features_of
+from cytovi_workflow.clinical.figures import describe_readouts, describe_trees
+from cytovi_workflow.clinical.outcomes import Patient
+from cytovi_workflow.clinical.readouts import check_markers, read_measured, sample_readouts
+from cytovi_workflow.config.analyses import Clinical
+from cytovi_workflow.differential.levels import find_levels
+from cytovi_workflow.populations import read_populations
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.tables import write_table
+
+
+def _confidence(path: Path, column: str) -> np.ndarray | None:
+    if column != keys.PREDICTED_LABEL:
+        return None
+    with h5py.File(path) as file:
+        return read_elem(file["obs"][keys.LABEL_CONFIDENCE])
+
+
+def run(
+    cells: Path,
+    events: list[Path],
+    sample_files: list[Path],
+    readouts: Path,
+    section: Path,
+    patients: list[Patient],
+    settings: Clinical,
+    seed: int,
+    cell_types: Path | None = None,
+    classifier: Path | None = None,
+    predictions: Path | None = None,
+) -> None:
+    check_markers(events, settings)
+    levels = list(read_populations(cells, settings.column, cell_types).cat.categories)
+    pooled = find_levels(settings.population, levels, settings.column)
+    parent = find_levels(settings.parent, levels, settings.column)
+    # The whole is the same for every population, so that their shares add up.
+    populations = {" + ".join(pooled): pooled} if pooled else {x: [x] for x in parent or levels}
+    table = pd.DataFrame(
+        patient.model_dump(include={"sample", "donor", "outcome"}) | row
+        for patient, stored, file in zip(patients, events, sample_files, strict=True)
+        for row in sample_readouts(
+            read_populations(file, settings.column, cell_types),
+            _confidence(file, settings.column),
+            read_measured(stored, settings),
+            populations,
+            parent,
+            settings,
+        )
+    ).astype({"events": "Int64", "total": "Int64"})
+    write_table(table, readouts)
+    with Section(section, "Clinical read-outs") as page:
+        describe_readouts(page, table, settings)
+        if settings.outcome and classifier and predictions:
+            sheet = pd.DataFrame(map(dict, patients)).set_index("sample")
+            trees = {
+                method: classified
+                for method, rows in table.groupby("method", sort=False)
+                if (classified := classify(features_of(rows), sheet, settings.outcome, seed))
+            }
+            scores, predicted = (
+                pd.concat(
+                    {m: getattr(t, part) for m, t in trees.items()}, names=["method"]
+                ).reset_index(0)
+                for part in ("scores", "predictions")
+            )
+            write_table(scores, classifier)
+            write_table(predicted, predictions)
+            describe_trees(page, trees, scores, settings.outcome)

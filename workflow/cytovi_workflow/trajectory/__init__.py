@@ -1,0 +1,1 @@
+"""Pseudotime, fates, drivers and trends along a lineage."""
