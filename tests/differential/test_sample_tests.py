@@ -57,7 +57,7 @@ def test_moderated_regression_equals_limma(question):
     tested, nuisance = designs(*question(donors.to_dict("list")))[0].matrices()
     sampling = 1 / donors["events"].to_numpy()
     fits = [
-        regression.fit(values, sampling, 0, tested, basis(nuisance))
+        regression.fit(values, sampling, 0, tested, basis(nuisance))._replace(sandwich=0)
         for values in limma.filter(like="value.").to_numpy()
     ]
     ours = regression.moderated(fits, max_prior_df=np.inf)
@@ -181,3 +181,20 @@ def test_merged_clusters_equal_one_cluster(question):
     (design,) = designs(*question({"group": np.arange(6) % 2}))
     for test in (abundance_table, state_table):
         pd.testing.assert_frame_equal(test(design, merged), test(design, together))
+
+
+def test_clusters_that_only_one_batch_has_are_calibrated(question):
+    rng, events, batch = np.random.default_rng(0), np.full(16, 5000), np.arange(16) // 8
+    (design,) = designs(*question({"group": np.arange(16) % 2, "batch": batch}))
+    counts = simulated_counts(rng, events, 0, clusters=300, spread=0.6) * batch[:, None]
+    assert (abundance(design, counts, events)["p"] < 0.05).mean() < 0.07
+
+
+def test_a_small_group_that_varies_more_is_not_a_difference(question):
+    group, events = np.arange(30) < 6, np.full(30, 20_000)
+    rng, (design,) = np.random.default_rng(0), designs(*question({"group": group}))
+    counts = simulated_counts(
+        rng, events, 0, clusters=300, spread=np.where(group, 0.6, 0.2)[:, None]
+    )
+    # A pooled variance gives 0.25.
+    assert (abundance(design, counts, events)["p"] < 0.05).mean() < 0.13

@@ -12,6 +12,7 @@ from cytovi_workflow.differential import levels
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.keys import CELL_TYPE, CLUSTER, EVENT, SAMPLE
 from cytovi_workflow.markers import marker_key
+from cytovi_workflow.samples import some
 from cytovi_workflow.sheets import read_sheet
 
 CLUSTERING = "clustering"
@@ -70,7 +71,7 @@ def find_markers(text: str, markers: Sequence[str], where: str) -> list[str]:
         for part in filter(marker_key, parts):
             if marker_key(part) not in by_key:
                 raise WorkflowError(
-                    f"{where}: '{part}' is not a marker. There are: {levels.listed(markers, 60)}."
+                    f"{where}: '{part}' is not a marker. There are: {some(markers, 60)}."
                 )
             found.append(by_key[marker_key(part)])
     return found
@@ -91,7 +92,7 @@ def read_rules(path: Path, markers: Sequence[str]) -> list[tuple[str, Rules]]:
         if not row[CELL_TYPE] or not (positive or negative):
             raise WorkflowError(f"{where}: a row needs a cell type and at least one marker.")
         if both := set(positive) & set(negative):
-            raise WorkflowError(f"{where}: {levels.listed(sorted(both))} is positive and negative.")
+            raise WorkflowError(f"{where}: {some(sorted(both))} is positive and negative.")
         rules.append(
             (row[CELL_TYPE], dict.fromkeys(positive, True) | dict.fromkeys(negative, False))
         )
@@ -149,7 +150,4 @@ def apply_rules(
 
 def read_cell_types(path: Path) -> dict[str, str]:
     """Cluster to cell type, from a finished analysis's `annotation/cell_types.tsv`."""
-    table = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
-    # Undo the quote that keeps a spreadsheet from reading a name as a formula.
-    names = table[CELL_TYPE].str.replace(r"^'(?=[=+\-@])", "", regex=True)
-    return dict(zip(table[CLUSTER], names, strict=True))
+    return {row[CLUSTER]: row[CELL_TYPE] for row in read_sheet(path, [CLUSTER, CELL_TYPE])}

@@ -11,7 +11,7 @@ from cytovi_workflow.differential import levels
 from cytovi_workflow.differential.levels import Sheet, sheet_of
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.keys import BATCH, DONOR, PANEL, SAMPLE
-from cytovi_workflow.samples import Sample
+from cytovi_workflow.samples import Sample, some
 
 MIN_DONORS = 3
 
@@ -103,7 +103,7 @@ def _numbers(name: str, values: list[str], advice: str = "") -> np.ndarray:
     numbers = [levels.as_number(value) for value in values]
     if wrong := {value for value, number in zip(values, numbers, strict=True) if number is None}:
         raise WorkflowError(
-            f"'{name}' should hold plain numbers, but has {levels.listed(sorted(wrong))}.{advice}"
+            f"'{name}' should hold plain numbers, but has {some(sorted(wrong))}.{advice}"
         )
     return np.array(numbers, float)[:, None]
 
@@ -147,7 +147,7 @@ def _design(
 
     def keep_only(rows: set[int], reason: str) -> None:
         if dropped := [row for row in group_of if row not in rows]:
-            notes.append(f"Left out, {reason}: {levels.listed(sheet[SAMPLE][r] for r in dropped)}.")
+            notes.append(f"Left out, {reason}: {some(sheet[SAMPLE][r] for r in dropped)}.")
             for row in dropped:
                 del group_of[row]
 
@@ -166,9 +166,7 @@ def _design(
     if 2 * len(repeated) > len({donors[row] for row in group_of}):
         pairings.setdefault(DONOR, donors)
     elif repeated and groups and not pairings:
-        notes.append(
-            f"Not paired, since few donors are in both groups: {levels.listed(sorted(repeated))}."
-        )
+        notes.append(f"Not paired, since few donors are in both groups: {some(sorted(repeated))}.")
     for pairing, keys in pairings.items():
         if not (partnered := _in_several_groups(keys, group_of)):
             raise WorkflowError(

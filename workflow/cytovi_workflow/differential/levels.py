@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.keys import BATCH, DONOR, PANEL, SAMPLE
-from cytovi_workflow.samples import Sample
+from cytovi_workflow.samples import Sample, some
 
 Sheet = dict[str, list[str]]
 """Columns of the sample sheet, as text."""
@@ -51,11 +51,6 @@ def sheet_of(samples: Sequence[Sample], columns: Iterable[str] | None = None) ->
     return sheet
 
 
-def listed(names: Iterable[str], most: int = 30) -> str:
-    quoted = [f"'{name}'" for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
-
-
 def find_name(name: str, known: Iterable[str], what: str) -> str:
     """The one of `known` that `name` means."""
     names = list(dict.fromkeys(known))
@@ -65,8 +60,8 @@ def find_name(name: str, known: Iterable[str], what: str) -> str:
     if len(alike) == 1:
         return alike[0]
     if alike:
-        raise WorkflowError(f"'{name}' could be any of {listed(alike)}: use one spelling.")
-    raise WorkflowError(f"'{name}' is not {what}. There are: {listed(names) or 'none'}.")
+        raise WorkflowError(f"'{name}' could be any of {some(alike)}: use one spelling.")
+    raise WorkflowError(f"'{name}' is not {what}. There are: {some(names, 30) or 'none'}.")
 
 
 def find_levels(
@@ -92,7 +87,7 @@ def contrasts(
     tested = find_levels(test, values, column, reference)
     baseline = find_levels(reference, values, column, test)
     if both := set(tested) & set(baseline):
-        raise WorkflowError(f"{listed(sorted(both))} is both the test and the reference.")
+        raise WorkflowError(f"{some(sorted(both))} is both the test and the reference.")
     levels = sorted({value for value in values if not is_missing(value)})
     if not tested:
         for level in levels:
@@ -104,7 +99,7 @@ def contrasts(
         (group, baseline or [level for level in levels if level not in group]) for group in groups
     ]
     if not pairs or not pairs[0][1]:
-        raise WorkflowError(f"'{column}' has no second level to compare with: {listed(levels)}.")
+        raise WorkflowError(f"'{column}' has no second level to compare with: {some(levels)}.")
     return pairs
 
 

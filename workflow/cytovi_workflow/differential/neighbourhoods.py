@@ -10,7 +10,7 @@ import numpy as np
 MOST = 2000
 """A fixed number of regions keeps the cost linear; a population of 0.5% still spans ten."""
 FEWEST_CELLS = 15
-OVERLAP = 8
+OVERLAP = 12
 
 
 @dataclass

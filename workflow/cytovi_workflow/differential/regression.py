@@ -33,6 +33,8 @@ class Fit(NamedTuple):
     df: float
     floor: float
     """The variance that sampling cells alone would give."""
+    sandwich: float
+    """The residual variance among the donors that decide the effect (HC2)."""
 
 
 def donor_variance(
@@ -47,31 +49,31 @@ def donor_variance(
     return np.maximum(excess / share.sum(), 0), residuals / root
 
 
-def log_odds(
-    counts: np.ndarray, totals: np.ndarray, nuisance: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Fit a binomial model with a normal donor effect, by penalised quasi-likelihood.
-
-    Returns each donor's working log odds, their sampling variances and the donors' variance.
-    """
+def fit_counts(counts: np.ndarray, totals: np.ndarray, tested: np.ndarray, span: np.ndarray) -> Fit:
+    """A binomial model with a normal donor effect, fitted by penalised quasi-likelihood."""
     # In proportion to depth, so that it favours no group.
     prior = PRIOR_COUNT * totals / totals.mean()
     counts, totals = counts + prior, totals + 2 * prior
     pooled = counts.sum() / totals.sum()
     strength = 0.5 / min(pooled, 1 - pooled)
     fitted, between = special.logit((counts + strength * pooled) / (totals + strength)), 0.3
-    for _ in range(25):
+    for _ in range(15):
         share = special.expit(fitted)
         sampling = 1 / (totals * share * (1 - share))
         working = fitted + (counts - totals * share) * sampling
         weights = 1 / (between + sampling)
-        estimate, residuals = donor_variance(working[:, None], sampling[:, None], nuisance, weights)
+        estimate, residuals = donor_variance(working[:, None], sampling[:, None], span, weights)
         step = working - sampling * weights * residuals[:, 0] - fitted
         fitted = np.clip(fitted + np.clip(step, -2, 2), -25, 25)
         between = (between + estimate[0]) / 2
-        if np.abs(step).max() < 1e-3:
+        if np.abs(step).max() < 0.003 and abs(estimate[0] - between) <= 0.02 * (
+            between + sampling.min()
+        ):
             break
-    return working, sampling, between
+    found = fit(working, sampling, between, tested, span)
+    # Donors in whom next to no cells are expected fit perfectly, and say nothing of the variance.
+    df = max(found.df - np.clip(1 + prior - 1 / sampling, 0, 1).sum(), 1)
+    return found._replace(variance=found.variance * found.df / df, df=df)
 
 
 def fit(
@@ -83,6 +85,9 @@ def fit(
     model = WLS(values, np.column_stack([tested, span]), weights, hasconst=False).fit()
     count = tested.shape[1]
     effects, unscaled = model.params[:count], model.normalized_cov_params[:count, :count]
+    influence = model.model.pinv_wexog
+    leverage = np.einsum("ij,ji->i", model.model.wexog, influence)
+    decides = np.square(influence[:count]).sum(axis=0)
     return Fit(
         effect=effects[0],
         unscaled=unscaled[0, 0],
@@ -91,6 +96,7 @@ def fit(
         variance=model.scale,
         df=model.df_resid,
         floor=float(np.mean(weights * sampling)),
+        sandwich=np.average(model.wresid**2 / np.maximum(1 - leverage, TINY), weights=decides),
     )
 
 
@@ -108,11 +114,15 @@ def variance_prior(variances: np.ndarray, df: np.ndarray) -> tuple[float, float]
 
 def moderated(fits: Sequence[Fit], max_prior_df: float = MAX_PRIOR_DF) -> pd.DataFrame:
     """Effect, 95% interval and p of fits on one scale, their variances shrunk together."""
-    effect, unscaled, explained, tested, variance, df, floor = np.array(fits).reshape(-1, 7).T
+    columns = np.array(fits).reshape(-1, len(Fit._fields)).T
+    effect, unscaled, explained, tested, variance, df, floor, sandwich = columns
+    # Guards against a small group, or heavy donors, that vary more than the rest.
+    inflation = np.maximum(1, sandwich / (variance + TINY))
     varying = variance > TINY
     prior, prior_df = variance_prior(variance[varying], df[varying])
     prior_df = min(prior_df, max_prior_df)
-    variance = np.maximum((df * variance + prior_df * prior) / (df + prior_df), floor + TINY)
+    shrunk = (df * variance + prior_df * prior) / (df + prior_df)
+    variance = np.max([inflation * shrunk, sandwich, floor + TINY], axis=0)
     margin = stats.t.ppf(0.975, df + prior_df) * np.sqrt(variance * unscaled)
     return pd.DataFrame(
         {

@@ -10,6 +10,7 @@ from scipy import stats
 from cytovi_workflow.differential import regression
 from cytovi_workflow.differential.design import MIN_DONORS, Design, basis, residual_df
 from cytovi_workflow.differential.summary import Summary
+from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.keys import CLUSTER
 
 ESTIMATES = ["effect", "ci_low", "ci_high", "p"]
@@ -21,18 +22,17 @@ def _testable(
     design: Design, events: np.ndarray, usable: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The tested columns and a nuisance basis on the usable units, if those allow a test."""
-    if usable.sum() < MIN_DONORS:
+    files = design.first_files
+    counted = usable.copy()
+    if design.pair:
+        # Half a pair says nothing about the groups.
+        counted[usable] = pd.Index(np.array(design.pair)[files][usable]).duplicated(keep=False)
+    donors, group = np.array(design.donor)[files][counted], design.group[counted]
+    if any(len(set(donors[group == side])) < MIN_DONORS for side in range(len(design.groups) or 1)):
         return None
     tested, nuisance = (matrix[usable] for matrix in design.matrices(events))
     span = basis(nuisance)
-    # A donor that is alone in its pair or batch says nothing about the groups.
-    informative = np.square(span).sum(axis=1) < 1 - 1e-6
-    donors = np.array(design.donor)[design.first_files][usable][informative]
-    group = design.group[usable][informative]
-    fewest = min(len(set(donors[group == side])) for side in range(len(design.groups) or 1))
-    if fewest < MIN_DONORS or not residual_df(tested, span):
-        return None
-    return tested, span
+    return (tested, span) if residual_df(tested, span) else None
 
 
 def _sides(design: Design, usable: np.ndarray, name: str, values: np.ndarray) -> dict[str, object]:
@@ -64,12 +64,10 @@ def abundance(design: Design, counts: np.ndarray, events: np.ndarray) -> pd.Data
     counts, totals = design.total(counts)[usable], totals[usable]
     matrices, fits = _testable(design, events, usable), {}
     if matrices is None:
-        return pd.DataFrame(np.nan, range(counts.shape[1]), ESTIMATES)
+        raise WorkflowError(f"{design.name}: fewer than three donors a group have any events.")
     for group, column in enumerate(counts.T):
         if 0 < column.sum() < totals.sum():
-            fits[group] = regression.fit(
-                *regression.log_odds(column, totals, matrices[1]), *matrices
-            )
+            fits[group] = regression.fit_counts(column, totals, *matrices)
     table = regression.moderated(list(fits.values())).set_axis(list(fits))
     table[ESTIMATES[:3]] /= np.log(2)
     percent = 100 * counts / totals[:, None]

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from cytovi_workflow.differential import annotation, levels
+from cytovi_workflow.differential import annotation
 from cytovi_workflow.differential.profiles import measured_values, read_parts
 from cytovi_workflow.keys import CELL_TYPE, CLUSTER
 from cytovi_workflow.report.section import Section
+from cytovi_workflow.samples import some
 from cytovi_workflow.tables import write_table
 
 
@@ -34,7 +35,7 @@ def run(
                 "marker_calls", calls, "Each cluster's median beside the marker's threshold."
             )
             if unmet := sorted({name for name, _ in rules} - set(met.values())):
-                report.caution(f"No cluster got the cell type {levels.listed(unmet)}.")
+                report.caution(f"No cluster got the cell type {some(unmet)}.")
             report.method("Clusters were named by rules on their median marker values.")
         if names:
             seen = cells.parent / "names_used"
