@@ -51,6 +51,11 @@ def sheet_of(samples: Sequence[Sample], columns: Iterable[str] | None = None) ->
     return sheet
 
 
+def listed(names: Iterable[str], most: int = 30) -> str:
+    """Names for a message in which the reader must find one."""
+    return some(names, most)
+
+
 def find_name(name: str, known: Iterable[str], what: str) -> str:
     """The one of `known` that `name` means."""
     names = list(dict.fromkeys(known))
@@ -61,7 +66,7 @@ def find_name(name: str, known: Iterable[str], what: str) -> str:
         return alike[0]
     if alike:
         raise WorkflowError(f"'{name}' could be any of {some(alike)}: use one spelling.")
-    raise WorkflowError(f"'{name}' is not {what}. There are: {some(names, 30) or 'none'}.")
+    raise WorkflowError(f"'{name}' is not {what}. There are: {listed(names) or 'none'}.")
 
 
 def find_levels(
