@@ -4,17 +4,21 @@ min_version("9.27")
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/simulate.smk"
-include: "workflow/rules/ingest.smk"
-include: "workflow/rules/model.smk"
-include: "workflow/rules/reference.smk"
-include: "workflow/rules/benchmark.smk"
-include: "workflow/rules/differential.smk"
-include: "workflow/rules/analyses.smk"
-include: "workflow/rules/cohort.smk"
-include: "workflow/rules/export.smk"
-include: "workflow/rules/provenance.smk"
-include: "workflow/rules/report.smk"
+
+
+with recovery.plain_errors():
+
+    include: "workflow/rules/simulate.smk"
+    include: "workflow/rules/ingest.smk"
+    include: "workflow/rules/model.smk"
+    include: "workflow/rules/reference.smk"
+    include: "workflow/rules/benchmark.smk"
+    include: "workflow/rules/differential.smk"
+    include: "workflow/rules/analyses.smk"
+    include: "workflow/rules/cohort.smk"
+    include: "workflow/rules/export.smk"
+    include: "workflow/rules/provenance.smk"
+    include: "workflow/rules/report.smk"
 
 
 rule all:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anndata import AnnData
 
+__version__ = "0.1.0"
+
 
 def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> "AnnData":
     """Read one FCS file: every event and channel, neither compensated nor transformed.

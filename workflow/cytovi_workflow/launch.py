@@ -4,6 +4,7 @@ It is run by path, so that a rule's conda environment needs no copy of this pack
 nothing else of the environment that Snakemake runs in.
 """
 
+import errno
 import hashlib
 import importlib
 import importlib.util
@@ -11,12 +12,16 @@ import inspect
 import json
 import logging
 import os
+import platform
+import resource
 import shutil
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA"]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 log = logging.getLogger("cytovi_workflow")
 
 
@@ -40,19 +45,22 @@ def run_step(job: dict[str, Any]) -> None:
     from pydantic import validate_call
 
     tag = hashlib.sha256(json.dumps(job["outputs"]).encode()).hexdigest()[:12]
+    # Each attempt has its own folder, so one that outlived a killed run cannot write into ours.
+    aside = f".partial-{tag}-{uuid.uuid4().hex[:8]}"
     staged: dict[Path, Path] = {}
 
     def stage(output: str | list[str]) -> Any:
         if isinstance(output, list):
             return [stage(path) for path in output]
         final = Path(output)
-        staged[final] = final.parent / f".partial-{tag}" / final.name
+        staged[final] = final.parent / aside / final.name
         return staged[final]
 
     arguments = job["arguments"] | {name: stage(path) for name, path in job["outputs"].items()}
     folders = {path.parent for path in staged.values()}
     for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+        for earlier in folder.parent.glob(f".partial-{tag}-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
         folder.mkdir(parents=True)
     try:
         run = importlib.import_module(f"cytovi_workflow.steps.{job['step']}").run
@@ -63,17 +71,38 @@ def run_step(job: dict[str, Any]) -> None:
             partial.replace(final)
     finally:
         for folder in folders:
-            shutil.rmtree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def describe_process(threads: int) -> str:
+    """What the job really ran with, which under conda differs from rule to rule."""
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // unit
+    versions = [
+        f"{name} {version}"
+        for name, module in sorted(sys.modules.copy().items())
+        if "." not in name
+        and name not in sys.stdlib_module_names
+        and isinstance(version := getattr(module, "__dict__", {}).get("__version__"), str)
+    ]
+    return (
+        f"Done on {platform.node()}. Threads: {threads}. Peak memory: {peak} MB. "
+        f"Python {platform.python_version()} ({sys.prefix}), {', '.join(versions)}."
+    )
 
 
 def main() -> int:
     job = json.load(sys.stdin)
     limit_threads(job["threads"])
+    # Many cluster file systems refuse locks, and no file is read while it is written.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     load_package()
     from cytovi_workflow.errors import WorkflowError
 
     log_file = logging.FileHandler(sys.argv[1], mode="w", encoding="utf-8")
     log_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    # On a full disk the log fails too, and must not bury the cause.
+    logging.raiseExceptions = False
     log.setLevel(logging.INFO)
     log.propagate = False
     log.addHandler(log_file)
@@ -85,9 +114,13 @@ def main() -> int:
     except WorkflowError as error:
         log.error("Error: %s", error)
         return 1
-    except Exception:
-        log.exception("The step '%s' failed.", job["step"])
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            log.error("Error: %s. Make room, then run again.", os.strerror(error.errno))
+        else:
+            log.exception("Error: the step '%s' failed.", job["step"])
         return 1
+    log_file.handle(logging.makeLogRecord({"msg": describe_process(job["threads"])}))
     return 0
 
 

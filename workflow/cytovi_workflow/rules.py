@@ -5,14 +5,21 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from cytovi_workflow import __version__
+from cytovi_workflow.errors import WorkflowError
+
 PACKAGE = Path(__file__).resolve().parent
+JOBS = Path(".snakemake/jobs")
+GPU_REQUESTS: dict[str, dict[str, Any]] = {"gpus": {"gpu": 1}, "gres": {"gres": "gpu:1"}, "none": {}}
+SAMPLES_PER_JOB = 100
 IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -28,6 +35,10 @@ def _imported_files(source: Path) -> frozenset[Path]:
     )
 
 
+def _digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
+
+
 @cache
 def code_hash(step: str) -> str:
     """A hash of a step's module and all it imports from this package, which Snakemake cannot see."""
@@ -36,7 +47,12 @@ def code_hash(step: str) -> str:
         source = pending.pop()
         seen.add(source)
         pending |= _imported_files(source) - seen - {PACKAGE / "__init__.py"}
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(seen))).hexdigest()[:16]
+    return _digest(seen)
+
+
+def workflow_version() -> str:
+    """With a hash of the code, since a checkout changes between releases."""
+    return f"{__version__}+{_digest(PACKAGE.rglob('*.py'))}"
 
 
 def _named(files: Any) -> dict[str, Any]:
@@ -44,6 +60,17 @@ def _named(files: Any) -> dict[str, Any]:
         name: str(value) if isinstance(value, str) else [str(path) for path in value]
         for name, value in files.items()
     }
+
+
+def _job_file(job: str) -> Path:
+    """Not in the command, which Snakemake prints on failure and stores once for each output."""
+    path = JOBS / f"{hashlib.sha256(job.encode()).hexdigest()[:24]}.json"
+    if not path.exists():
+        JOBS.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        partial.write_text(job)
+        partial.replace(path)
+    return path
 
 
 def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Callable[..., str]]:
@@ -72,8 +99,7 @@ def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Cal
         }
         python = "python" if use_conda else sys.executable
         launch = shlex.join([python, "-P", str(PACKAGE / "launch.py")])
-        # printf is a shell builtin, so no limit on an argument's length applies.
-        return f"printf %s {shlex.quote(json.dumps(job))} | {launch}"
+        return f"{launch} < {_job_file(json.dumps(job))}"
 
     return {"fingerprint": fingerprint, "command": command}
 
@@ -90,3 +116,38 @@ def needs(
         return int((minutes + minutes_per_gb * input.size_mb / 1000) * 2 ** (attempt - 1))
 
     return {"mem_mb": memory, "runtime": runtime}
+
+
+def gpu_resources(
+    defaults: Mapping[str, Any], wanted: Callable[[Any], bool]
+) -> dict[str, Callable[[Any], Any]]:
+    """The `resources` that ask for one GPU, for the jobs whose wildcards are `wanted`.
+
+    The site says how in its profile's `default-resources`. Its `set-resources` could not: that
+    misses the renamed rules of a module, and cannot know whether a job will use a GPU.
+    """
+    site = {name: str(resource.raw).strip("'\"") for name, resource in defaults.items()}
+    if (request := site.get("gpu_request", "gpus")) not in GPU_REQUESTS:
+        raise WorkflowError(f"The profile's gpu_request is '{request}': use gpus, gres or none.")
+    asked = GPU_REQUESTS[request]
+    if asked and "gpu_type" in site:
+        kind = site["gpu_type"]
+        asked = asked | ({"gres": f"gpu:{kind}:1"} if request == "gres" else {"gpu_model": kind})
+    if asked and "gpu_partition" in site:
+        asked = asked | {"slurm_partition": site["gpu_partition"]}
+
+    def resource(name: str) -> Callable[[Any], Any]:
+        return lambda wildcards: asked[name] if wanted(wildcards) else site.get(name)
+
+    return {name: resource(name) for name in asked}
+
+
+def shares(rule: str, samples: int) -> dict[str, slice]:
+    """Rule names, each with its share of the samples, for a step that writes a file per sample.
+
+    Snakemake records every input with every output, so one job's cost grows with their product.
+    """
+    return {
+        f"{rule}_{number}" if start else rule: slice(start, start + SAMPLES_PER_JOB)
+        for number, start in enumerate(range(0, samples, SAMPLES_PER_JOB), 1)
+    }

@@ -1,4 +1,5 @@
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +10,9 @@ LIBRARY = Path(str(workflow.current_basedir)).parent
 if (LIBRARY / "cytovi_workflow").is_dir():
     sys.path.insert(0, str(LIBRARY))
 
+from cytovi_workflow import recovery
 from cytovi_workflow.config.root import load_config
-from cytovi_workflow.rules import needs, step_params
+from cytovi_workflow.rules import gpu_resources, needs, shares, step_params
 from cytovi_workflow.samples import read_samples
 
 # Only without a config of the user's own, so that the demo's settings never leak into theirs.
@@ -19,8 +21,31 @@ if "samples" not in config and not workflow.config_settings.configfiles:
     configfile: "config/config.yaml"
 
 
-CONFIG = load_config(config)
-SAMPLES = read_samples(Path(CONFIG.samples), CONFIG.model.covariates)
+STARTED = time.time()
+if workflow.is_main_process:
+    recovery.release_stale_lock()
+
+
+onstart:
+    if workflow.local_exec:
+        recovery.record_lock_owner()
+
+
+onerror:
+    logs = [path for job in workflow.dag.needrun_jobs() for path in job.log]
+    if errors := recovery.logged_errors(logs, since=STARTED):
+        logger.error(errors)
+
+
+with recovery.plain_errors():
+    CONFIG = load_config(config)
+    SAMPLES = read_samples(Path(CONFIG.samples), CONFIG.model.covariates)
+    # `**gpu_if(function of the wildcards)` or `**GPU` among a rule's resources asks for a GPU.
+    gpu_if = lambda wanted: gpu_resources(
+        workflow.resource_settings.default_resources or {},
+        lambda wildcards: CONFIG.training.device != "cpu" and wanted(wildcards),
+    )
+    GPU = gpu_if(lambda wildcards: True)
 SAMPLE_BY_KEY = {sample.key: sample for sample in SAMPLES}
 step = partial(
     step_params, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method

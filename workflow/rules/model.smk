@@ -1,6 +1,5 @@
 from cytovi_workflow.member import Member
 
-GPU = {} if CONFIG.training.device == "cpu" else {"gpu": 1}
 METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
 
 
@@ -68,27 +67,31 @@ rule embed:
         "{params.command} {log:q}"
 
 
-rule apply:
-    input:
-        events=EVENTS,
-        model=MODEL,
-        cells=CELLS,
-    output:
-        samples=SAMPLE_FILES,
-    params:
-        **step("apply", metadata=METADATA, outputs=CONFIG.outputs, device=CONFIG.training.device, seed=CONFIG.seed),
-    log:
-        "<logs>/apply.log",
-    benchmark:
-        "<logs>/benchmarks/apply.tsv"
-    conda:
-        "../../envs/model.yaml"
-    threads: 1
-    resources:
-        **needs(4000, 20, minutes_per_gb=10),
-        **GPU,
-    shell:
-        "{params.command} {log:q}"
+for name, share in shares("apply", len(SAMPLES)).items():
+
+    rule:
+        name:
+            name
+        input:
+            events=EVENTS[share],
+            model=MODEL,
+            cells=CELLS,
+        output:
+            samples=SAMPLE_FILES[share],
+        params:
+            **step("apply", metadata=METADATA, first=share.start, outputs=CONFIG.outputs, device=CONFIG.training.device, seed=CONFIG.seed),
+        log:
+            f"<logs>/{name}.log",
+        benchmark:
+            f"<logs>/benchmarks/{name}.tsv"
+        conda:
+            "../../envs/model.yaml"
+        threads: 1
+        resources:
+            **needs(4000, 20, minutes_per_gb=10),
+            **GPU,
+        shell:
+            "{params.command} {log:q}"
 
 
 TARGETS += [MODEL, *SAMPLE_FILES]

@@ -21,15 +21,17 @@ def run(
     cells: Path,
     samples: list[Path],
     metadata: list[tuple[str, dict[str, str]]],
+    first: int,
     outputs: Outputs,
     device: str,
     seed: int,
 ) -> None:
+    """`metadata` is the whole cohort's, so that column types agree; ours start at `first`."""
     cohort, sheet = read_h5ad(cells), sheet_table(dict(metadata))
     fitted = CohortModel.load(model, choose_device(device))
     applier = Applier(fitted, cohort, labeller_for(cohort, seed), outputs, seed)
     for done, (name, source, target) in enumerate(
-        zip(sheet.index, events, samples, strict=True), 1
+        zip(sheet.index[first : first + len(events)], events, samples, strict=True), 1
     ):
         applier.write(name, source, sheet.loc[[name]], target)
         if done % max(1, len(samples) // 10) == 0:
