@@ -26,11 +26,6 @@ if workflow.is_main_process:
     recovery.release_stale_lock()
 
 
-onstart:
-    if workflow.local_exec:
-        recovery.record_lock_owner()
-
-
 onerror:
     logs = [path for job in workflow.dag.needrun_jobs() for path in job.log]
     if errors := recovery.logged_errors(logs, since=STARTED):

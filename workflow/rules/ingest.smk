@@ -1,5 +1,3 @@
-from snakemake.exceptions import WorkflowError as Refusal
-
 from cytovi_workflow.ingest.request import Inputs, read_marker_sheet
 
 INPUTS = Inputs(
@@ -51,8 +49,10 @@ def kept_events(wildcards):
 onstart:
     from cytovi_workflow.steps.preflight import refusal
 
+    if workflow.local_exec:
+        recovery.record_lock_owner()
     if message := refusal(**CHECKED, has_files=not SIMULATED):
-        raise Refusal(message)
+        sys.exit(f"Error: {message}")
 
 
 rule preflight:
