@@ -1,6 +1,7 @@
-"""Hide measured values, fill them in with a peer, and score what any method made of them."""
+"""Fill in hidden values, and score what each method made of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,12 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from cytovi_workflow import keys
+from cytovi_workflow.benchmark.hiding import masked
 from cytovi_workflow.benchmark.imputers import boosted_trees, cycombine, cytofmerge, knn
 from cytovi_workflow.benchmark.imputers.base import Known
 from cytovi_workflow.benchmark.inputs import TAILS, codes, shared_values
+from cytovi_workflow.benchmark.plan import OURS
+from cytovi_workflow.config.model import Outputs, Recipe
 
 PEERS: dict[str, Callable[[Known, np.ndarray, Known, int], np.ndarray]] = {
     "knn": knn.predict,
@@ -20,37 +24,15 @@ PEERS: dict[str, Callable[[Known, np.ndarray, Known, int], np.ndarray]] = {
     "boosted_trees": boosted_trees.predict,
 }
 Z_90 = 1.645
+UNCERTAINTY_BINS = 10
 
 
-def hide_in_samples(cells: AnnData, groups: Sequence[Sequence[str]]) -> np.ndarray:
-    """Which values to hide so that samples, in turn, lack one group of markers each.
+class Filled(NamedTuple):
+    """Cells by markers, on X's scale. Only the model gives more than a prediction."""
 
-    One group alone is hidden in every other sample.
-    """
-    samples = cells.obs.drop_duplicates(keys.SAMPLE)
-    # Taking turns batch by batch leaves each marker measured in each batch, where that can be.
-    order = samples.sort_values([keys.BATCH], kind="stable")[keys.SAMPLE]
-    turn = pd.Index(order.astype(str)).get_indexer(cells.obs[keys.SAMPLE].astype(str))
-    hidden = np.zeros(cells.shape, dtype=bool)
-    for index, group in enumerate(groups):
-        hidden |= np.outer(turn % max(len(groups), 2) == index, cells.var_names.isin(group))
-    return hidden & ~np.isnan(cells.X)
-
-
-def hide_in_half(cells: AnnData, marker: str, seed: int) -> np.ndarray:
-    """The paper's split: one marker, in a random half of the cells."""
-    half = np.random.default_rng(seed).permutation(cells.n_obs) % 2 == 0
-    return np.outer(half, cells.var_names == marker) & ~np.isnan(cells.X)
-
-
-def masked(cells: AnnData, hidden: np.ndarray) -> AnnData:
-    """The cells as if the hidden values had never been measured: each pattern is a panel."""
-    values = np.where(hidden, np.nan, cells.X).astype(np.float32)
-    obs, lacks = cells.obs.copy(), np.isnan(values)
-    pattern = np.unique(np.packbits(lacks, axis=1), axis=0, return_inverse=True)[1]
-    obs[keys.PANEL] = pd.Categorical(pattern.astype(str))
-    var = pd.DataFrame({keys.BACKBONE: ~lacks.any(axis=0)}, index=cells.var_names)
-    return AnnData(values, obs=obs, var=var)
+    predicted: np.ndarray
+    sd: np.ndarray | None = None
+    draw: np.ndarray | None = None
 
 
 def impute_with(peer: str, cells: AnnData, wanted: np.ndarray, seed: int) -> np.ndarray:
@@ -66,6 +48,22 @@ def impute_with(peer: str, cells: AnnData, wanted: np.ndarray, seed: int) -> np.
         values = cells.X[np.ix_(have, columns)].astype(float)
         predicted[np.ix_(lack, columns)] = PEERS[peer](donors, values, queries, seed)
     return predicted
+
+
+def fill(method: str, cells: AnnData, masks: list[np.ndarray], recipe: Recipe, seed: int) -> Filled:
+    """What a method makes of the values that each mask, in its turn, hides."""
+    filled = np.full((3 if method == OURS else 1, *cells.shape), np.nan, dtype=np.float32)
+    for hidden in masks:
+        given = masked(cells, hidden)
+        if method == OURS:
+            from cytovi_workflow.benchmark.refit import refit
+
+            layers = refit(given, recipe, seed).layers(given, Outputs(imputed_draw=True), seed)
+            parts = [layers[name] for name in (keys.IMPUTED, keys.IMPUTED_SD, keys.IMPUTED_DRAW)]
+        else:
+            parts = [impute_with(method, given, hidden, seed)]
+        np.copyto(filled, parts, where=hidden)
+    return Filled(*filled)
 
 
 def marker_ranges(cells: AnnData) -> np.ndarray:
@@ -122,3 +120,18 @@ def score_imputation(
         share = scored.sum() / hidden[:, column].sum()
         rows.append(row | {"cells_scored": scored.sum(), "share_imputed": share})
     return pd.DataFrame(rows)
+
+
+def uncertainty_against_error(
+    cells: AnnData, hidden: np.ndarray, predicted: np.ndarray, sd: np.ndarray
+) -> pd.DataFrame:
+    """Per marker and tenth of the stated uncertainty, its root mean square and the error's."""
+    unit, tables = marker_ranges(cells), []
+    for column in np.flatnonzero(hidden.any(axis=0)):
+        rows = hidden[:, column]
+        error = predicted[rows, column] - cells.X[rows, column]
+        table = pd.DataFrame({"imputed_sd": sd[rows, column], "rmse": error}) / unit[column]
+        tenth = (table["imputed_sd"].rank(method="first") - 1) * UNCERTAINTY_BINS // len(table)
+        binned = table.pow(2).groupby(tenth).mean().pow(0.5)
+        tables.append(binned.assign(marker=cells.var_names[column]))
+    return pd.concat(tables, ignore_index=True)[["marker", "imputed_sd", "rmse"]]

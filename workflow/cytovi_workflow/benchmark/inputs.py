@@ -1,12 +1,18 @@
 """The cells and values that a benchmark hands to each method."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 
 from cytovi_workflow import keys
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.markers import marker_key
 
 TAILS = (0.001, 0.999)
+FEWEST_LABELLED = 200
 
 
 def codes(column: pd.Series | np.ndarray) -> np.ndarray:
@@ -53,3 +59,27 @@ def benchmark_rows(obs: pd.DataFrame, total: int, seed: int) -> np.ndarray:
     """Rows shared evenly between batches, without the rare cells added to the uniform draw."""
     uniform = np.flatnonzero(~np.asarray(obs.get(keys.TOP_UP, np.zeros(len(obs))), dtype=bool))
     return uniform[even_draw(codes(obs[keys.BATCH])[uniform], total, seed)]
+
+
+def read_cells(subsample: Path, total: int, seed: int) -> AnnData:
+    cells = read_h5ad(subsample)
+    return cells[benchmark_rows(cells.obs, total, seed)].copy()
+
+
+def labelled_rows(obs: pd.DataFrame) -> np.ndarray:
+    """The rows with a given label, if they are enough to score integration on; else none."""
+    rows = np.flatnonzero(pd.notna(obs.get(keys.LABEL, np.full(len(obs), None))))
+    if len(rows) < FEWEST_LABELLED:
+        return rows[:0]
+    pairs = obs[[keys.LABEL, keys.BATCH]].iloc[rows].drop_duplicates()[keys.LABEL]
+    return rows if pairs.nunique() > 1 and pairs.duplicated().any() else rows[:0]
+
+
+def find_markers(names: Sequence[str], among: Sequence[str], setting: str) -> list[str]:
+    """The cohort's spelling of markers that the config names."""
+    known = {marker_key(marker): marker for marker in among}
+    if unknown := [name for name in names if marker_key(name) not in known]:
+        raise WorkflowError(
+            f"{setting} names {', '.join(unknown)}; choose from {', '.join(among)}."
+        )
+    return [known[marker_key(name)] for name in names]

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from anndata import AnnData
 
-from cytovi_workflow.benchmark.inputs import shared_values, z_scores
+from cytovi_workflow import keys
+from cytovi_workflow.benchmark.inputs import shared_markers, shared_values, z_scores
 from cytovi_workflow.config.model import Recipe, Scaling
+from cytovi_workflow.scaling import Scaler
 
 COVARIATE = "protected_covariate"
 
@@ -19,6 +21,7 @@ class Options:
     """Replaces the input that the method's authors recommend."""
     recipe: Recipe = field(default_factory=Recipe)
     cycombine_ranks: bool = False
+    stock_epochs: int = 1000
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,18 @@ class Integrated:
     after: np.ndarray | None = None
     """The same, corrected."""
 
+    def __getitem__(self, rows: np.ndarray) -> "Integrated":
+        before, after = (None if part is None else part[rows] for part in (self.before, self.after))
+        return Integrated(self.embedding[rows], before, after)
+
 
 def peer_input(cells: AnnData, options: Options, *, standardised: bool = False) -> np.ndarray:
+    """The shared markers in unit range, or as z-scores of that, unless a scaling is asked for."""
+    if options.scaling:
+        columns = list({keys.TECHNOLOGY: None, options.scaling.by: None})
+        apart = cells.obs.reindex(columns=columns, fill_value="all").groupby(columns, observed=True)
+        groups, measured = apart.ngroup().to_numpy(), cells.X[:, shared_markers(cells)]
+        scaler = Scaler.fit(measured, groups, np.arange(apart.ngroups), options.scaling.method)
+        return scaler.scale(measured, groups).astype(float)
     values = shared_values(cells)
     return z_scores(values) if standardised else values

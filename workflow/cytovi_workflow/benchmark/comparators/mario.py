@@ -1,0 +1,56 @@
+"""MARIO, by its authors' pyMARIO: `python -I mario.py INPUT.npz OUTPUT.npz SEED`.
+
+It runs in an environment of its own, on Python 3.8, and so imports nothing from this package.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+import traceback
+
+import numpy as np
+
+DIMENSIONS = 20
+
+
+def integrate(values: np.ndarray, batch: np.ndarray, seed: int) -> np.ndarray:
+    """The joint embedding; NaN for cells that found no match in every other batch."""
+    from mario.match import pipelined_mario
+
+    np.random.seed(seed)  # noqa: NPY002  (MARIO draws from the global generator)
+    # It matches the first batch to the others, none of which may be smaller.
+    members = sorted((np.flatnonzero(batch == level) for level in np.unique(batch)), key=len)
+    size = min(DIMENSIONS, values.shape[1] - 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        matchings, embeddings = pipelined_mario(
+            [values[rows] for rows in members],
+            n_components_ovlp=size,
+            n_components_all=size,
+            n_components_filter=min(10, size),
+            n_cancor=min(5, size),
+            embed_dim=size,
+            save_path=scratch,
+        )
+    matched = np.array([[own[0] for own in cell] for cell in zip(*matchings) if all(cell)])  # noqa: B905
+    embedding = np.full((len(values), size), np.nan)
+    for index, rows in enumerate(members):
+        embedding[rows[matched[:, index]]] = embeddings[index]
+    return embedding
+
+
+def main(source: str, target: str, seed: str) -> None:
+    given, started = np.load(source), time.perf_counter()
+    try:
+        embedding = integrate(given["values"], given["batch"], int(seed))
+    except Exception as error:
+        traceback.print_exc()
+        np.savez(target, error=f"{type(error).__name__}: {error}")
+        return
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    np.savez(target, embedding=embedding, seconds=time.perf_counter() - started, peak_mb=peak_mb)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

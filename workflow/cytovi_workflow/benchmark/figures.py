@@ -1,0 +1,77 @@
+"""The plots that the benchmarks share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cytovi_workflow.benchmark.plan import OURS
+from cytovi_workflow.report import style
+
+TITLES = {
+    "uncorrected": "Uncorrected",
+    OURS: "CytoVI",
+    "harmony": "Harmony",
+    "cycombine": "cyCombine",
+    "fastmnn": "FastMNN",
+    "stock_cytovi": "Stock CytoVI",
+    "mario": "MARIO",
+    "knn": "kNN",
+    "cytofmerge": "CyTOFmerge",
+    "boosted_trees": "Boosted trees",
+    "factor_analysis": "Factor analysis",
+}
+GREY = "#B0B0B0"
+
+
+def titled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(method=table["method"].map(TITLES))
+
+
+def bars(table: pd.DataFrame, by: str, measures: Mapping[str, str]) -> Figure:
+    """A panel per measure, with a bar for each group's mean and a dot for each of its rows."""
+    shown = {name: title for name, title in measures.items() if name in table}
+    position, groups = pd.factorize(table[by])
+    figure, axes = style.panels(len(shown), 3, (3, 0.9 + 0.2 * len(groups)))
+    colours = [style.OKABE_ITO[0] if g.startswith(TITLES[OURS]) else GREY for g in groups]
+    for index, (axis, (name, title)) in enumerate(zip(axes, shown.items(), strict=True)):
+        axis.barh(range(len(groups)), table[name].groupby(position).mean(), color=colours)
+        if len(table) > len(groups):
+            axis.plot(table[name], position, ".", color="black", markersize=3)
+        axis.set_yticks(range(len(groups)), groups if index % 3 == 0 else [""] * len(groups))
+        axis.set(xlabel=title, ylim=(len(groups) - 0.4, -0.6))
+    return figure
+
+
+def lines(
+    table: pd.DataFrame, x: str, measures: Mapping[str, str], by: str | None = None, **scales: Any
+) -> Figure:
+    """A panel per measure, with a line through each group's means. `scales` go to `Axes.set`."""
+    shown = {name: title for name, title in measures.items() if name in table}
+    figure, axes = style.panels(len(shown), 3)
+    groups = table[by].astype(str) if by else pd.Series("", table.index)
+    for axis, (name, title) in zip(axes, shown.items(), strict=True):
+        for group, colour in style.colours(groups).items():
+            own = table[groups == group]
+            axis.plot(own.groupby(x)[name].mean(), color=colour, label=group)
+            axis.plot(own[x], own[name], ".", color=colour)
+        axis.set(ylabel=title, **scales)
+    if by:
+        title = by.capitalize()
+        figure.legend(*axes[0].get_legend_handles_labels(), title=title, loc="outside right")
+        figure.set_figwidth(figure.get_figwidth() + 1.2)
+    return figure
+
+
+def heatmap(table: pd.DataFrame, rows: str, columns: str, value: str, title: str) -> Figure:
+    """Means of `value`, for the 40 `columns` with the largest values."""
+    grid = table.pivot_table(value, rows, columns, sort=False)
+    grid = grid[grid.max().nlargest(40).index]
+    figure, (axis,) = style.panels(size=(3.2 + 0.2 * grid.shape[1], 1.4 + 0.22 * len(grid)))
+    image = axis.imshow(grid, cmap=style.SEQUENTIAL, aspect="auto", vmin=0)
+    axis.set_xticks(np.arange(grid.shape[1]), grid.columns, rotation=90)
+    axis.set_yticks(np.arange(len(grid)), grid.index)
+    figure.colorbar(image, ax=axis, label=title)
+    return figure

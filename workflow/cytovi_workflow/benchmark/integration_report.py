@@ -1,0 +1,114 @@
+"""What the report says of the integration benchmark."""
+
+import pandas as pd
+
+from cytovi_workflow import keys
+from cytovi_workflow.benchmark.figures import TITLES, bars, heatmap, titled
+from cytovi_workflow.benchmark.inputs import labelled_rows
+from cytovi_workflow.benchmark.plan import OURS, OWN_SCALING
+from cytovi_workflow.report.section import Section
+
+WITH_LABELS = {
+    "total": "scIB total",
+    "bio_conservation": "Bio conservation",
+    "batch_correction": "Batch correction",
+}
+WITHOUT_LABELS = {"ilisi": "iLISI", "kbet_all_cells": "kBET", "pcr_comparison": "PCR comparison"}
+OTHERS = {
+    "emd": "EMD between batches (lower is better)",
+    "spread_ratio": "Spread, after / before",
+    "seconds": "Seconds",
+}
+SCIB = "Luecken et al. (2022). Benchmarking atlas-level data integration in single-cell genomics. Nature Methods 19, 41-50."  # noqa: E501
+SOURCES = {
+    "harmony": "Korsunsky et al. (2019). Fast, sensitive and accurate integration of single-cell data with Harmony. Nature Methods 16, 1289-1296.",  # noqa: E501
+    "cycombine": "Pedersen et al. (2022). cyCombine allows for robust integration of single-cell cytometry datasets within and across technologies. Nature Communications 13, 1698.",  # noqa: E501
+    "fastmnn": "Haghverdi et al. (2018). Batch effects in single-cell RNA-sequencing data are corrected by matching mutual nearest neighbors. Nature Biotechnology 36, 421-427.",  # noqa: E501
+    "mario": "Zhu et al. (2023). Robust single-cell matching and multimodal analysis using shared and distinct features. Nature Methods 20, 304-315.",  # noqa: E501
+}
+# What a change of seed can move a score by.
+NOTICEABLE = 0.02
+
+
+def note_failures(section: Section, table: pd.DataFrame) -> None:
+    for row in table[table["status"] == "failed"].drop_duplicates("method").itertuples():
+        section.note(f"{TITLES[row.method]} failed: {row.error}.")
+
+
+def _verdict(section: Section, table: pd.DataFrame) -> None:
+    # MARIO is scored on the cells that it matches, so its scores do not rank with the others'.
+    comparable = table[(table["scaling"] == OWN_SCALING) & (table["method"] != "mario")]
+    means = comparable.groupby("method", sort=False).mean(numeric_only=True)
+    labelled = "total" in means
+    measure, name = ("total", "scIB total") if labelled else ("ilisi", "Batch mixing (iLISI)")
+    if OURS not in means.index:
+        return
+    scores = means[measure].sort_values(ascending=False)
+    listed = ", ".join(f"{TITLES[method]} {value:.2f}" for method, value in scores.items())
+    section.finding("correction", f"{name}, from 0 to 1, higher is better: {listed}.")
+    if "uncorrected" not in means.index:
+        return
+    gain = means.loc[OURS] - means.loc["uncorrected"]
+    if gain[measure] < -NOTICEABLE:
+        section.caution(f"Correction did not help: {name} is lower than without it.")
+    if labelled and gain["bio_conservation"] < -NOTICEABLE:
+        section.caution(
+            "The given labels are less well separated after correction: bio conservation is "
+            f"{-gain['bio_conservation']:.2f} lower."
+        )
+
+
+def _with_scalings(table: pd.DataFrame) -> pd.DataFrame:
+    scaling = (", " + table["scaling"].str.replace("_", " ")).replace(f", {OWN_SCALING}", "")
+    return table.assign(method=titled(table)["method"] + scaling)
+
+
+def describe(
+    section: Section, table: pd.DataFrame, markers: pd.DataFrame, obs: pd.DataFrame, scorer: str
+) -> None:
+    """`obs` is that of the benchmark's cells."""
+    note_failures(section, table)
+    done = table[table["status"] == "ok"]
+    if done.empty:
+        return
+    _verdict(section, done)
+    if labelled := "total" in done:
+        scored = obs[keys.BATCH].iloc[labelled_rows(obs)].nunique()
+        section.note(
+            f"Scored on the given labels, which no method saw, in {scored} of "
+            f"{obs[keys.BATCH].nunique()} batches."
+        )
+    else:
+        section.note(
+            "Too few cells have a given label, so only batch mixing is scored. Mixing also rises "
+            "when real differences between batches are erased."
+        )
+    for row in done[done["share_embedded"] < 1].drop_duplicates("method").itertuples():
+        share = f"{row.share_embedded:.0%}"
+        section.note(f"{TITLES[row.method]} is scored on the {share} of cells that it matched.")
+
+    peers = [name for name in done["method"].unique() if name != OURS]
+    library = "scib-metrics" if labelled and scorer == "scib-metrics" else "this workflow"
+    section.method(
+        f"Integration was scored with the {'' if labelled else 'label-free '}scIB metrics, as "
+        f"implemented in {library}, on {done['cells_scored'].max():,.0f} cells"
+        + (f" (comparators: {', '.join(TITLES[name] for name in peers)})." if peers else ".")
+        + (" cyCombine is this workflow's Python implementation." * ("cycombine" in peers)),
+        SCIB,
+        *(SOURCES[name] for name in peers if name in SOURCES),
+    )
+    measures = (WITH_LABELS if labelled else WITHOUT_LABELS) | OTHERS
+    section.figure(
+        "integration",
+        bars(_with_scalings(done), "method", measures),
+        table,
+        "Raw integration metrics; higher is better in the top row. Bars are means over seeds.",
+    )
+    if len(markers) and markers["emd"].notna().any():
+        section.figure(
+            "marker_distances",
+            heatmap(_with_scalings(markers), "method", "marker", "emd", "EMD (s.d.)"),
+            markers,
+            "Earth mover's distance between batches, in standard deviations, for the shared "
+            "markers (at most 40) on which batches differ most.",
+        )

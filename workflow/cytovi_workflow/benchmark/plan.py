@@ -1,0 +1,95 @@
+"""Which benchmark jobs a config asks for. The rules load this, so it imports nothing heavy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from cytovi_workflow.config.benchmark import Benchmark, IntegrationMethod
+from cytovi_workflow.config.model import Recipe, Scaling
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.samples import Sample
+
+OURS = "cytovi"
+OWN_SCALING = "default"
+TRAINED = (OURS, "stock_cytovi")
+
+
+class Run(BaseModel, frozen=True):
+    """One row of the integration table."""
+
+    method: IntegrationMethod
+    scaling: Scaling | None = None
+    seed: int
+
+    @property
+    def scaling_name(self) -> str:
+        return f"{self.scaling.method}_by_{self.scaling.by}" if self.scaling else OWN_SCALING
+
+    @property
+    def key(self) -> str:
+        return f"{self.method}-{self.scaling_name}-{self.seed}"
+
+
+class Plan(NamedTuple):
+    finished: list[Run]
+    """Those that the analysis's own model answers."""
+    jobs: dict[str, list[Run]]
+    """The quick peers share a job, and each training has one."""
+    mario: dict[str, Run]
+
+
+def integration_plan(
+    settings: Benchmark, recipe: Recipe, samples: Sequence[Sample], *, mapped: bool
+) -> Plan:
+    plan, chosen = Plan([], {}, {}), settings.integration
+    if len({sample.batch for sample in samples}) < 2:
+        return plan
+    runs = [
+        Run(method=method, scaling=scaling, seed=recipe.seed + repeat)
+        for method in chosen.methods
+        for scaling in [None, *chosen.scalings]
+        for repeat in range(settings.seeds)
+    ]
+    for run in runs:
+        is_own = run.seed == recipe.seed and run.scaling in (None, recipe.scaling)
+        if run.method == OURS and mapped:
+            # A refit would be another method than the mapping that the analysis used.
+            plan.finished.extend([run] * (is_own and not run.scaling))
+        elif run.method == OURS and is_own and recipe.model.prior != "labels":
+            plan.finished.append(run)
+        elif run.method == "mario":
+            plan.mario[run.key] = run
+        else:
+            plan.jobs.setdefault(run.key if run.method in TRAINED else "peers", []).append(run)
+    return plan
+
+
+def without_labels(recipe: Recipe) -> Recipe:
+    """The recipe of a refit, which never sees the labels that it may be scored on."""
+    if recipe.model.prior != "labels":
+        return recipe
+    return recipe.model_copy(update={"model": recipe.model.model_copy(update={"prior": "mixture"})})
+
+
+def covariate_of_samples(column: str | None, samples: Sequence[Sample]) -> dict[str, str]:
+    if column and any(column not in sample.columns for sample in samples):
+        raise WorkflowError(
+            f"benchmark.integration.cycombine_covariate: the sample sheet has no column '{column}'."
+        )
+    return {sample.name: sample.columns[column] for sample in samples} if column else {}
+
+
+def refuse_impossible(settings: Benchmark, samples: Sequence[Sample]) -> None:
+    """Say before any job runs that a benchmark that was asked for cannot be done."""
+    if settings.runtime.enabled and len({sample.batch for sample in samples}) < 2:
+        raise WorkflowError("benchmark.runtime needs two batches or more.")
+    labelled = {sample.batch for sample in samples if sample.labels}
+    if "removal" in settings.robustness.studies:
+        if len(labelled) < 2:
+            raise WorkflowError("The robustness study 'removal' needs labels in two batches.")
+        if settings.robustness.removed_from not in {None, *labelled}:
+            raise WorkflowError(
+                "benchmark.robustness.removed_from must be a batch with labels: "
+                f"{', '.join(sorted(labelled))}."
+            )

@@ -1,0 +1,1 @@
+"""The robustness studies, one a file. Each has `measure`, `draw`, `TITLE` and `CAPTION`."""

@@ -1,0 +1,34 @@
+"""Does the result depend on the latent and hidden sizes?"""
+
+from collections.abc import Iterator
+from itertools import product
+
+import pandas as pd
+from anndata import AnnData
+from matplotlib.figure import Figure
+
+from cytovi_workflow import keys
+from cytovi_workflow.benchmark.figures import lines
+from cytovi_workflow.benchmark.integration import Row, score_embedding
+from cytovi_workflow.benchmark.refit import refit
+from cytovi_workflow.config.benchmark import Benchmark
+from cytovi_workflow.config.model import Recipe
+
+TITLE = "Robustness to the model's size"
+CAPTION = "The model was refitted over a grid of latent and hidden sizes."
+
+
+def measure(cells: AnnData, recipe: Recipe, settings: Benchmark) -> Iterator[Row]:
+    sizes = settings.robustness
+    for latent, hidden in product(sizes.latent_sizes, sizes.hidden_sizes):
+        model = refit(cells, recipe, recipe.seed, latent=latent, hidden=hidden)
+        fit = model.curve.iloc[-1][["elbo", "reconstruction"]].to_dict()
+        row = {"latent": latent, "hidden": hidden} | fit
+        if cells.obs[keys.BATCH].nunique() > 1:
+            row |= score_embedding(cells, model.posterior(cells)[0], settings.integration)
+        yield row
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    measures = {"elbo": "Held-out ELBO", "ilisi": "iLISI", "total": "scIB total"}
+    return lines(table, "latent", measures, "hidden", xlabel="Latent size")

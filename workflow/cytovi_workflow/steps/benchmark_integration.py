@@ -1,0 +1,64 @@
+"""Score the analysis's own correction, and gather every method into one table."""
+
+import json
+from pathlib import Path
+
+import h5py
+import pandas as pd
+from anndata import read_h5ad
+from anndata.io import read_elem
+
+from cytovi_workflow import keys
+from cytovi_workflow.benchmark.attempt import Attempt
+from cytovi_workflow.benchmark.comparators.cytovi import as_integrated
+from cytovi_workflow.benchmark.inputs import benchmark_rows
+from cytovi_workflow.benchmark.integration import read_mario, table_row
+from cytovi_workflow.benchmark.integration_report import describe
+from cytovi_workflow.benchmark.plan import OURS, Run
+from cytovi_workflow.config.benchmark import Integration
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.tables import write_table
+
+NAMES = ["method", "scaling", "seed"]
+
+
+def run(
+    subsample: Path,
+    cells: Path,
+    model: Path,
+    scored: list[Path],
+    matched: list[Path],
+    table: Path,
+    markers: Path,
+    section: Path,
+    finished: list[Run],
+    mario: list[Run],
+    settings: Integration,
+    total: int,
+    seed: int,
+) -> None:
+    everything = read_h5ad(subsample)
+    chosen = benchmark_rows(everything.obs, total, seed)
+    used = everything[chosen].copy()
+    rows = [row for path in scored for row in json.loads(path.read_text())]
+    for one, path in zip(mario, matched, strict=True):
+        rows.append(table_row(one, read_mario(path), used, settings) | {"cells_fitted": used.n_obs})
+    with h5py.File(cells) as stored:
+        latent = read_elem(stored["obsm"][keys.LATENT])[chosen]
+        corrected = read_elem(stored["layers"][keys.CORRECTED])[chosen]
+    own = Attempt(as_integrated(used, latent, corrected))
+    for one in finished:
+        rows.append(table_row(one, own, used, settings) | {"cells_fitted": everything.n_obs})
+
+    rows.sort(key=lambda row: (settings.methods.index(row["method"]), row["scaling"], row["seed"]))
+    by_marker = pd.DataFrame(
+        [{n: row[n] for n in NAMES} | own for row in rows for own in row.pop("markers", [])],
+        columns=[*NAMES, "marker", "emd", "spread_ratio"],
+    )
+    results = pd.DataFrame(rows, columns=list(max(rows, key=len)) if rows else NAMES)
+    write_table(results, table)
+    write_table(by_marker, markers)
+    with Section(section, "Did correction help?") as report:
+        if OURS in settings.methods and not finished:
+            report.note("The model's prior used the labels, so it was refitted without them here.")
+        describe(report, results, by_marker, used.obs, settings.scorer)
