@@ -87,20 +87,25 @@ def load(name: str) -> AnnData:
     return cells
 
 
-def write(name: str, folder: Path, **settings: object) -> Path:
-    """Write the task as a cohort, and return its config file. `settings` join the config."""
-    task, rows = TASKS[name], []
+def _write_files(task: Task, folder: Path) -> None:
+    rows, keywords = [], {"$CYT": "CyTOF"} if task.cofactor else {}
     (folder / "files").mkdir(parents=True, exist_ok=True)
     for row, values, labels in _files(task):
-        row["file"] = f"files/{row['sample']}.fcs"
-        markers = list(values.columns)
-        keywords = {"$CYT": "CyTOF"} if task.cofactor else {}
+        row["file"], markers = f"files/{row['sample']}.fcs", list(values.columns)
         write_fcs(folder / row["file"], values.to_numpy(), markers, markers, keywords)
         if labels is not None:
             row["labels"] = f"files/{row['sample']}.csv"
             labels.to_csv(folder / row["labels"], index=False)
         rows.append(row)
     pd.DataFrame(rows).to_csv(folder / "samples.tsv", sep="\t", index=False)
+
+
+def write(name: str, folder: Path, **settings: object) -> Path:
+    """Write the task as a cohort, and return its config file. `settings` join the config."""
+    task = TASKS[name]
+    # Files that are there stay, so that Snakemake does not read them again.
+    if not (folder / "samples.tsv").exists():
+        _write_files(task, folder)
     arcsinh = {"method": "arcsinh", "cofactor": task.cofactor}
     config = {
         "samples": "samples.tsv",

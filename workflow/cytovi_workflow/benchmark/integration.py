@@ -101,9 +101,7 @@ def score_embedding(cells: AnnData, embedding: np.ndarray, settings: Integration
     return metrics | {"cells_scored": len(rows), "share_embedded": embedded.mean()}
 
 
-def table_row(
-    run: Run, outcome: Attempt[Integrated], cells: AnnData, settings: Integration
-) -> Row:
+def table_row(run: Run, outcome: Attempt[Integrated], cells: AnnData, settings: Integration) -> Row:
     """The run's metrics. `markers` holds its rows of the per-marker table."""
     row: Row = {"method": run.method, "scaling": run.scaling_name, "seed": run.seed}
     if (result := outcome.result) is None:

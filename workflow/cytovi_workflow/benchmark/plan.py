@@ -55,7 +55,8 @@ def integration_plan(
         is_own = run.seed == recipe.seed and run.scaling in (None, recipe.scaling)
         if run.method == OURS and mapped:
             # A refit would be another method than the mapping that the analysis used.
-            plan.finished.extend([run] * (is_own and not run.scaling))
+            if is_own and not run.scaling:
+                plan.finished.append(run)
         elif run.method == OURS and is_own and recipe.model.prior != "labels":
             plan.finished.append(run)
         elif run.method == "mario":
@@ -63,6 +64,35 @@ def integration_plan(
         else:
             plan.jobs.setdefault(run.key if run.method in TRAINED else "peers", []).append(run)
     return plan
+
+
+def further_benchmarks(settings: Benchmark, *, mapped: bool) -> list[str]:
+    """The tables to make besides that of integration."""
+    # Whether panels differ is known only from the files, so by default the step decides.
+    imputation = settings.imputation.enabled
+    if imputation is None:
+        imputation = bool(settings.imputation.hide) or not mapped
+    wanted = {
+        "imputation": imputation,
+        "runtime": settings.runtime.enabled,
+        "predictive_check": settings.predictive_check,
+    }
+    studies = [f"robustness_{study}" for study in settings.robustness.studies]
+    return [name for name, is_on in wanted.items() if is_on] + studies
+
+
+def timed_methods(settings: Benchmark) -> list[str]:
+    return [name for name in settings.integration.methods if name not in ("uncorrected", "mario")]
+
+
+def study_settings(settings: Benchmark, study: str) -> Benchmark:
+    """Only what a study reads, so that switching on another benchmark does not run it again."""
+    return Benchmark(
+        cells=settings.cells,
+        seeds=settings.seeds,
+        integration=settings.integration,
+        robustness=settings.robustness.model_copy(update={"studies": [study]}),
+    )
 
 
 def without_labels(recipe: Recipe) -> Recipe:
@@ -84,6 +114,8 @@ def refuse_impossible(settings: Benchmark, samples: Sequence[Sample]) -> None:
     """Say before any job runs that a benchmark that was asked for cannot be done."""
     if settings.runtime.enabled and len({sample.batch for sample in samples}) < 2:
         raise WorkflowError("benchmark.runtime needs two batches or more.")
+    if settings.runtime.enabled and not timed_methods(settings):
+        raise WorkflowError("benchmark.runtime needs a method in benchmark.integration.methods.")
     labelled = {sample.batch for sample in samples if sample.labels}
     if "removal" in settings.robustness.studies:
         if len(labelled) < 2:

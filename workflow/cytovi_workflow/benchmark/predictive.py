@@ -30,7 +30,9 @@ def _variation(values: np.ndarray, axis: int) -> np.ndarray:
     return (values.std(axis) / np.where(mean > 0, mean, np.nan)).mean(axis=0)
 
 
-def variations(cells: AnnData, draws: Sequence[np.ndarray], factors: int, seed: int) -> pd.DataFrame:
+def variations(
+    cells: AnnData, draws: Sequence[np.ndarray], factors: int, seed: int
+) -> pd.DataFrame:
     """Measured and predicted coefficients of variation, per cell and per marker of each panel."""
     tables = []
     for panel, rows in cells.obs.groupby(keys.PANEL, observed=True).indices.items():

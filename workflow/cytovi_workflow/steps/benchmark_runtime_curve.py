@@ -21,4 +21,6 @@ def run(measured: list[Path], table: Path, section: Path) -> None:
         if len(done := titled(results[results["status"] == "ok"])):
             axes = {"xlabel": "Cells", "xscale": "log", "yscale": "log"}
             caption = "Wall time, without imports, and the peak memory of each method's process."
-            report.figure("runtime", lines(done, "cells", MEASURES, "method", **axes), results, caption)
+            report.figure(
+                "runtime", lines(done, "cells", MEASURES, "method", **axes), results, caption
+            )

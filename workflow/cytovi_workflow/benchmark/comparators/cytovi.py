@@ -17,6 +17,8 @@ def as_integrated(cells: AnnData, latent: np.ndarray, corrected: np.ndarray) -> 
 def integrate(cells: AnnData, options: Options) -> Integrated:
     from cytovi_workflow.benchmark.refit import refit
 
-    recipe = options.recipe.model_copy(update={"scaling": options.scaling or options.recipe.scaling})
+    recipe = options.recipe.model_copy(
+        update={"scaling": options.scaling or options.recipe.scaling}
+    )
     latent, layers = refit(cells, recipe, options.seed).express(cells, Outputs(), options.seed)
     return as_integrated(cells, latent, layers[keys.CORRECTED])
