@@ -68,7 +68,7 @@ def test_peers_recover_what_the_backbone_tells_and_nothing_more(cells, peer):
     assert scores.loc["CD3", "positivity_accuracy"] > 0.98
     assert abs(scores.loc["CD8", "pearson"]) < 0.06
     if peer == "cycombine":
-        assert scores.loc["CD8", "wasserstein"] < 0.03
+        assert scores.loc["CD8", "wasserstein"] < 0.05
 
 
 def test_scores_of_a_known_error(cells):

@@ -17,7 +17,7 @@ DRAWS = 10
 def factor_analysis_draws(values: np.ndarray, factors: int, seed: int) -> np.ndarray:
     """Draws by cells by markers: each cell's factors from their posterior, then noise."""
     random = np.random.default_rng(seed)
-    model = FactorAnalysis(factors, random_state=seed).fit(values)
+    model = FactorAnalysis(factors, svd_method="lapack").fit(values)
     loadings, noise = model.components_, model.noise_variance_
     covariance = np.linalg.inv(np.eye(len(loadings)) + loadings / noise @ loadings.T)
     spread = random.multivariate_normal(np.zeros(len(loadings)), covariance, (DRAWS, len(values)))

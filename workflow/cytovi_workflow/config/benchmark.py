@@ -37,7 +37,7 @@ class Integration(Settings):
     ]
     """Also `fastmnn`, `stock_cytovi` and `mario`. An empty list turns this benchmark off."""
     scalings: Annotated[list[Scaling], DISTINCT] = []
-    """Scalings to run each method on besides its own, such as `rank` or `{method: rank, by: batch}`."""
+    """More scalings to run each method on, such as `rank` or `{method: rank, by: batch}`."""
     scored_cells: int = Field(default=8000, ge=200, le=50_000)
     """Cells that the scIB metrics are computed on. Time grows with its square."""
     scorer: Literal["numpy", "scib-metrics"] = "numpy"
@@ -85,7 +85,7 @@ class Imputation(Settings):
     ]
     """The methods to compare."""
     hide: list[Annotated[list[str], Field(min_length=1)]] = []
-    """Groups of markers; samples take turns to lack one. Default: up to 10 shared markers, in two."""
+    """Groups of markers; samples take turns to lack one. Default: up to 10, drawn at random."""
     split: Literal["samples", "cells"] = "samples"
     """`cells` is the paper's: one marker at a time, in half of the cells, with a refit for each."""
 
