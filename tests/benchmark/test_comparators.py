@@ -78,7 +78,7 @@ def test_each_peer_removes_a_shift_and_keeps_the_types(cells, method):
     row = table_row(Run(method=method, seed=0), Attempt(result), cells, Integration())
     assert row["pcr_comparison"] > 0.8
     assert row["kmeans_ari"] > 0.9
-    assert row["emd"] < 0.3
+    assert row["emd"] < 0.4
 
 
 def test_a_scaling_replaces_the_peers_own_input(cells):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from cytovi_workflow.benchmark.plan import OURS
 from cytovi_workflow.report import style
@@ -58,6 +59,11 @@ def lines(
             axis.plot(own.groupby(x)[name].mean(), color=colour, label=group)
             axis.plot(own[x], own[name], ".", color=colour)
         axis.set(ylabel=title, **scales)
+        # The default labels of a log axis are formulas, which the report's style prints as text.
+        for side in (axis.xaxis, axis.yaxis):
+            if side.get_scale() == "log":
+                side.set_major_formatter(LogFormatter())
+                side.set_minor_formatter(LogFormatter())
     if by:
         title = by.capitalize()
         figure.legend(*axes[0].get_legend_handles_labels(), title=title, loc="outside right")

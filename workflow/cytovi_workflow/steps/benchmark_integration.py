@@ -22,16 +22,22 @@ from cytovi_workflow.tables import write_table
 NAMES = ["method", "scaling", "seed"]
 
 
+def _seconds_and_memory(snakemake_record: Path | None) -> list[float]:
+    if not (snakemake_record and snakemake_record.exists()):
+        return []
+    return pd.read_csv(snakemake_record, sep="\t").iloc[0][["s", "max_rss"]].astype(float).tolist()
+
+
 def run(
     subsample: Path,
     cells: Path,
-    model: Path,
     scored: list[Path],
     matched: list[Path],
     table: Path,
     markers: Path,
     section: Path,
     finished: list[Run],
+    training_cost: Path | None,
     mario: list[Run],
     settings: Integration,
     total: int,
@@ -46,7 +52,7 @@ def run(
     with h5py.File(cells) as stored:
         latent = read_elem(stored["obsm"][keys.LATENT])[chosen]
         corrected = read_elem(stored["layers"][keys.CORRECTED])[chosen]
-    own = Attempt(as_integrated(used, latent, corrected))
+    own = Attempt(as_integrated(used, latent, corrected), *_seconds_and_memory(training_cost))
     for one in finished:
         rows.append(table_row(one, own, used, settings) | {"cells_fitted": everything.n_obs})
 
