@@ -65,7 +65,7 @@ def test_a_distinct_type_that_one_batch_lacks_does_not_leak_uncorrected(study):
     assert list(table.index) == ["uncorrected", "cytovi", "harmony", "cycombine"]
     assert table.loc["uncorrected", "score"] == 0
     assert table.loc["uncorrected", "leak"] < 0.1
-    with pytest.raises(WorkflowError, match="These have them: .*Classical monocyte"):
+    with pytest.raises(WorkflowError, match=r"These have them: .*Classical monocyte"):
         study("removal", removed_types=["Unicorn"])
 
 

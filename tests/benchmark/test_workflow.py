@@ -6,12 +6,17 @@ import pandas as pd
 import pytest
 import yaml
 
-from cytovi_workflow.benchmark.mixing import pcr_comparison
 from cytovi_workflow.benchmark.inputs import shared_values
-from cytovi_workflow.simulate.design import crossed_design, write_sheet
+from cytovi_workflow.benchmark.mixing import pcr_comparison
 from cytovi_workflow.config.benchmark import Imputation, Integration, Runtime
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.steps import benchmark_imputation, benchmark_predictive, benchmark_runtime, benchmark_runtime_curve
+from cytovi_workflow.simulate.design import crossed_design, write_sheet
+from cytovi_workflow.steps import (
+    benchmark_imputation,
+    benchmark_predictive,
+    benchmark_runtime,
+    benchmark_runtime_curve,
+)
 from running import run_workflow
 
 SUBSAMPLE = "work/subsample.h5ad"
@@ -49,7 +54,9 @@ def integration_table(results):
 def test_our_row_scores_the_analysis_own_latent(results):
     rows = integration_table(results).set_index(["method", "scaling"])
     cells = anndata.read_h5ad(results / "work/cells.h5ad")
-    expected = pcr_comparison(shared_values(cells), cells.obsm["X_CytoVI"], np.array(cells.obs.batch))
+    expected = pcr_comparison(
+        shared_values(cells), cells.obsm["X_CytoVI"], np.array(cells.obs.batch)
+    )
     own = rows.loc["cytovi", "default"]
     assert own["pcr_comparison"] == pytest.approx(expected, abs=1e-4)
     assert own["seconds"] > 0
@@ -75,7 +82,9 @@ def test_the_default_target_has_each_benchmark_that_is_switched_on(results):
 def test_hidden_lineage_markers_are_recovered(results, tmp_path):
     settings = Imputation(methods=["cytovi", "knn"], hide=[["CD4"], ["CD19"]])
     recipe = Recipe(training=CONFIG["training"])
-    benchmark_imputation.run(results / SUBSAMPLE, tmp_path / "t.tsv", tmp_path, settings, recipe, 2000, 1)
+    benchmark_imputation.run(
+        results / SUBSAMPLE, tmp_path / "t.tsv", tmp_path, settings, recipe, 2000, 1
+    )
     rows = pd.read_csv(tmp_path / "t.tsv", sep="\t").set_index(["method", "marker"])
     assert len(rows) == 4
     assert rows["pearson"].min() > 0.8
@@ -86,7 +95,9 @@ def test_the_runtime_curve_has_each_method_at_each_size(results, tmp_path):
     measured = [tmp_path / "cycombine", tmp_path / "harmony"]
     for path in measured:
         sizes = Runtime(cells=[3000, 500])
-        benchmark_runtime.run(results / SUBSAMPLE, path, path.name, sizes, Integration(), Recipe(), 1)
+        benchmark_runtime.run(
+            results / SUBSAMPLE, path, path.name, sizes, Integration(), Recipe(), 1
+        )
     benchmark_runtime_curve.run(measured, tmp_path / "t.tsv", tmp_path)
     rows = pd.read_csv(tmp_path / "t.tsv", sep="\t")
     assert rows[["method", "cells", "status"]].to_numpy().tolist() == [
@@ -95,7 +106,9 @@ def test_the_runtime_curve_has_each_method_at_each_size(results, tmp_path):
 
 
 def test_replicates_vary_as_the_data_do(results, tmp_path):
-    benchmark_predictive.run(results / SUBSAMPLE, results / "model", tmp_path / "t.tsv", tmp_path, 2000, 0)
+    benchmark_predictive.run(
+        results / SUBSAMPLE, results / "model", tmp_path / "t.tsv", tmp_path, 2000, 0
+    )
     rows = pd.read_csv(tmp_path / "t.tsv", sep="\t").set_index(["per", "method"])
     assert rows.loc["marker", "pearson"].min() > 0.9
 
@@ -105,4 +118,6 @@ def test_one_batch_is_skipped_with_a_line_for_the_report(results, tmp_path):
     sheet.drop(columns="batch").to_csv(tmp_path / "samples.tsv", sep="\t", index=False)
     (tmp_path / "config.yaml").write_text("samples: samples.tsv")
     run_workflow(tmp_path, "--", "results/figures/benchmark_integration")
-    assert "one batch" in (tmp_path / "results/figures/benchmark_integration/section.json").read_text()
+    assert (
+        "one batch" in (tmp_path / "results/figures/benchmark_integration/section.json").read_text()
+    )

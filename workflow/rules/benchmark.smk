@@ -4,7 +4,9 @@ from cytovi_workflow.rules import PACKAGE
 
 BENCHMARK = CONFIG.benchmark
 plan.refuse_impossible(BENCHMARK, SAMPLES)
-INTEGRATION = plan.integration_plan(BENCHMARK, CONFIG.recipe, SAMPLES, mapped=bool(CONFIG.reference))
+INTEGRATION = plan.integration_plan(
+    BENCHMARK, CONFIG.recipe, SAMPLES, mapped=bool(CONFIG.reference)
+)
 REFIT_RECIPE = plan.without_labels(CONFIG.recipe)
 BENCHMARK_CELLS = {"total": BENCHMARK.cells, "seed": CONFIG.seed}
 
@@ -23,15 +25,6 @@ rule benchmark_methods:
         subsample=SUBSAMPLE,
     output:
         rows="<results>/work/benchmark/scores/{job}.json",
-    params:
-        **step(
-            "benchmark_methods",
-            runs=lambda wildcards: INTEGRATION.jobs[wildcards.job],
-            recipe=lambda wildcards: Recipe() if wildcards.job == "peers" else REFIT_RECIPE,
-            covariate=plan.covariate_of_samples(BENCHMARK.integration.cycombine_covariate, SAMPLES),
-            settings=BENCHMARK.integration,
-            **BENCHMARK_CELLS,
-        ),
     log:
         "<logs>/benchmark_methods/{job}.log",
     benchmark:
@@ -42,6 +35,19 @@ rule benchmark_methods:
     resources:
         **needs(3000, 60, memory_per_mb=12),
         gpu=gpu_if_trained,
+    params:
+        **step(
+            "benchmark_methods",
+            runs=lambda wildcards: INTEGRATION.jobs[wildcards.job],
+            recipe=lambda wildcards: (
+                Recipe() if wildcards.job == "peers" else REFIT_RECIPE
+            ),
+            covariate=plan.covariate_of_samples(
+                BENCHMARK.integration.cycombine_covariate, SAMPLES
+            ),
+            settings=BENCHMARK.integration,
+            **BENCHMARK_CELLS,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -51,12 +57,6 @@ rule benchmark_mario_input:
         subsample=SUBSAMPLE,
     output:
         arrays=temp("<results>/work/benchmark/mario_input/{run}.npz"),
-    params:
-        **step(
-            "benchmark_mario_input",
-            scaling=lambda wildcards: INTEGRATION.mario[wildcards.run].scaling,
-            **BENCHMARK_CELLS,
-        ),
     log:
         "<logs>/benchmark_mario_input/{run}.log",
     benchmark:
@@ -66,6 +66,12 @@ rule benchmark_mario_input:
     threads: 1
     resources:
         **needs(1000, 10, memory_per_mb=2),
+    params:
+        **step(
+            "benchmark_mario_input",
+            scaling=lambda wildcards: INTEGRATION.mario[wildcards.run].scaling,
+            **BENCHMARK_CELLS,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -75,10 +81,6 @@ rule benchmark_mario:
         arrays="<results>/work/benchmark/mario_input/{run}.npz",
     output:
         embedding="<results>/work/benchmark/mario/{run}.npz",
-    params:
-        python=BENCHMARK.integration.mario_python,
-        script=lambda wildcards, threads: str(PACKAGE / "benchmark/comparators/mario.py"),
-        seed=lambda wildcards: INTEGRATION.mario[wildcards.run].seed,
     log:
         "<logs>/benchmark_mario/{run}.log",
     benchmark:
@@ -88,6 +90,12 @@ rule benchmark_mario:
     threads: 1
     resources:
         **needs(4000, 120),
+    params:
+        python=BENCHMARK.integration.mario_python,
+        script=lambda wildcards, threads: str(
+            PACKAGE / "benchmark/comparators/mario.py"
+        ),
+        seed=lambda wildcards: INTEGRATION.mario[wildcards.run].seed,
     # An empty output marks a crash, which must not stop the other methods.
     shell:
         "{params.python:q} -I {params.script:q} {input:q} {output:q} {params.seed} > {log:q} 2>&1"
@@ -99,8 +107,6 @@ if len({sample.batch for sample in SAMPLES}) < 2:
     rule benchmark_skipped:
         output:
             section=directory("<results>/figures/benchmark_integration"),
-        params:
-            **step("benchmark_skipped"),
         log:
             "<logs>/benchmark_skipped.log",
         benchmark:
@@ -110,6 +116,8 @@ if len({sample.batch for sample in SAMPLES}) < 2:
         threads: 1
         resources:
             **needs(500, 5),
+        params:
+            **step("benchmark_skipped"),
         shell:
             "{params.command} {log:q}"
 
@@ -121,12 +129,27 @@ elif BENCHMARK.integration.methods:
         input:
             subsample=SUBSAMPLE,
             cells=CELLS,
-            scored=[f"<results>/work/benchmark/scores/{job}.json" for job in INTEGRATION.jobs],
-            matched=[f"<results>/work/benchmark/mario/{run}.npz" for run in INTEGRATION.mario],
+            scored=[
+                f"<results>/work/benchmark/scores/{job}.json"
+                for job in INTEGRATION.jobs
+            ],
+            matched=[
+                f"<results>/work/benchmark/mario/{run}.npz"
+                for run in INTEGRATION.mario
+            ],
         output:
             table="<results>/benchmark/integration.tsv",
             markers="<results>/benchmark/integration_markers.tsv",
             section=directory("<results>/figures/benchmark_integration"),
+        log:
+            "<logs>/benchmark_integration.log",
+        benchmark:
+            "<logs>/benchmarks/benchmark_integration.tsv"
+        conda:
+            "../../envs/benchmark.yaml"
+        threads: 1
+        resources:
+            **needs(2000, 30, memory_per_mb=0.5),
         params:
             **step(
                 "benchmark_integration",
@@ -137,15 +160,6 @@ elif BENCHMARK.integration.methods:
                 settings=BENCHMARK.integration,
                 **BENCHMARK_CELLS,
             ),
-        log:
-            "<logs>/benchmark_integration.log",
-        benchmark:
-            "<logs>/benchmarks/benchmark_integration.tsv"
-        conda:
-            "../../envs/benchmark.yaml"
-        threads: 1
-        resources:
-            **needs(2000, 30, memory_per_mb=0.5),
         shell:
             "{params.command} {log:q}"
 
@@ -158,14 +172,6 @@ rule benchmark_imputation:
     output:
         table="<results>/benchmark/imputation.tsv",
         section=directory("<results>/figures/benchmark_imputation"),
-    params:
-        **step(
-            "benchmark_imputation",
-            settings=BENCHMARK.imputation,
-            recipe=REFIT_RECIPE,
-            total=BENCHMARK.cells,
-            seeds=BENCHMARK.seeds,
-        ),
     log:
         "<logs>/benchmark_imputation.log",
     benchmark:
@@ -175,6 +181,14 @@ rule benchmark_imputation:
     threads: 1
     resources:
         **needs(3000, 20 * BENCHMARK.seeds, memory_per_mb=2),
+    params:
+        **step(
+            "benchmark_imputation",
+            settings=BENCHMARK.imputation,
+            recipe=REFIT_RECIPE,
+            total=BENCHMARK.cells,
+            seeds=BENCHMARK.seeds,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -184,14 +198,6 @@ rule benchmark_runtime:
         subsample=SUBSAMPLE,
     output:
         rows="<results>/work/benchmark/runtime/{method}.json",
-    params:
-        **step(
-            "benchmark_runtime",
-            method=lambda wildcards: wildcards.method,
-            sizes=BENCHMARK.runtime,
-            settings=BENCHMARK.integration,
-            recipe=REFIT_RECIPE,
-        ),
     log:
         "<logs>/benchmark_runtime/{method}.log",
     benchmark:
@@ -200,8 +206,18 @@ rule benchmark_runtime:
         "../../envs/benchmark.yaml"
     threads: 1
     resources:
-        **needs(8000, 10 + BENCHMARK.runtime.limit_minutes * len(BENCHMARK.runtime.cells)),
+        **needs(
+            8000, 10 + BENCHMARK.runtime.limit_minutes * len(BENCHMARK.runtime.cells)
+        ),
         gpu=gpu_if_trained,
+    params:
+        **step(
+            "benchmark_runtime",
+            method=lambda wildcards: wildcards.method,
+            sizes=BENCHMARK.runtime,
+            settings=BENCHMARK.integration,
+            recipe=REFIT_RECIPE,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -215,8 +231,6 @@ rule benchmark_runtime_curve:
     output:
         table="<results>/benchmark/runtime.tsv",
         section=directory("<results>/figures/benchmark_runtime"),
-    params:
-        **step("benchmark_runtime_curve"),
     log:
         "<logs>/benchmark_runtime_curve.log",
     benchmark:
@@ -226,6 +240,8 @@ rule benchmark_runtime_curve:
     threads: 1
     resources:
         **needs(1000, 5),
+    params:
+        **step("benchmark_runtime_curve"),
     shell:
         "{params.command} {log:q}"
 
@@ -237,8 +253,6 @@ rule benchmark_predictive:
     output:
         table="<results>/benchmark/predictive_check.tsv",
         section=directory("<results>/figures/benchmark_predictive_check"),
-    params:
-        **step("benchmark_predictive", **BENCHMARK_CELLS),
     log:
         "<logs>/benchmark_predictive.log",
     benchmark:
@@ -248,6 +262,8 @@ rule benchmark_predictive:
     threads: 1
     resources:
         **needs(3000, 15, memory_per_mb=2),
+    params:
+        **step("benchmark_predictive", **BENCHMARK_CELLS),
     shell:
         "{params.command} {log:q}"
 
@@ -258,13 +274,6 @@ rule benchmark_robustness:
     output:
         table="<results>/benchmark/robustness_{study}.tsv",
         section=directory("<results>/figures/benchmark_robustness_{study}"),
-    params:
-        **step(
-            "benchmark_robustness",
-            study=lambda wildcards: wildcards.study,
-            settings=lambda wildcards: plan.study_settings(BENCHMARK, wildcards.study),
-            recipe=REFIT_RECIPE,
-        ),
     log:
         "<logs>/benchmark_robustness/{study}.log",
     benchmark:
@@ -274,6 +283,13 @@ rule benchmark_robustness:
     threads: 1
     resources:
         **needs(3000, 60 * BENCHMARK.seeds, memory_per_mb=2),
+    params:
+        **step(
+            "benchmark_robustness",
+            study=lambda wildcards: wildcards.study,
+            settings=lambda wildcards: plan.study_settings(BENCHMARK, wildcards.study),
+            recipe=REFIT_RECIPE,
+        ),
     shell:
         "{params.command} {log:q}"
 

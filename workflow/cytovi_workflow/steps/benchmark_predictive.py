@@ -15,7 +15,9 @@ from cytovi_workflow.tables import write_table
 
 def run(subsample: Path, model: Path, table: Path, section: Path, total: int, seed: int) -> None:
     cells = read_cells(subsample, total, seed)
-    latent, layers = CohortModel.load(model).express(cells.X, cells.obs, Outputs(predictive_draws=DRAWS), seed)
+    latent, layers = CohortModel.load(model).express(
+        cells.X, cells.obs, Outputs(predictive_draws=DRAWS), seed
+    )
     draws = [layers[f"{keys.PREDICTIVE}_{index}"] for index in range(DRAWS)]
     points = variations(cells, draws, latent.shape[1], seed)
     write_table(results := agreement(points), table)

@@ -20,5 +20,7 @@ def integrate(cells: AnnData, options: Options) -> Integrated:
     recipe = options.recipe.model_copy(
         update={"scaling": options.scaling or options.recipe.scaling}
     )
-    latent, layers = refit(cells, recipe, options.seed).express(cells.X, cells.obs, Outputs(), options.seed)
+    latent, layers = refit(cells, recipe, options.seed).express(
+        cells.X, cells.obs, Outputs(), options.seed
+    )
     return as_integrated(cells, latent, layers[keys.CORRECTED])

@@ -27,7 +27,9 @@ NEIGHBOURS = 30
 
 def _views(cells: AnnData, recipe: Recipe) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
     """Per method, its values and each cell's neighbours."""
-    latent, layers = refit(cells, recipe, recipe.seed).express(cells.X, cells.obs, Outputs(denoised=True))
+    latent, layers = refit(cells, recipe, recipe.seed).express(
+        cells.X, cells.obs, Outputs(denoised=True)
+    )
     views = {OURS: (layers[keys.DENOISED], latent), "uncorrected": (cells.X, shared_values(cells))}
     return {
         method: (pd.DataFrame(values), exact_neighbours(points, NEIGHBOURS + 1).indices[:, 1:])
