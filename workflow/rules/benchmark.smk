@@ -9,15 +9,8 @@ INTEGRATION = plan.integration_plan(
 )
 REFIT_RECIPE = plan.without_labels(CONFIG.recipe)
 BENCHMARK_CELLS = {"total": BENCHMARK.cells, "seed": CONFIG.seed}
-
-
-def gpu_if_trained(wildcards):
-    return GPU.get("gpu", 0) if wildcards[0].startswith(plan.TRAINED) else 0
-
-
-def add_benchmark(name):
-    TARGETS.append(f"<results>/benchmark/{name}.tsv")
-    SECTIONS.append(f"<results>/figures/benchmark_{name}")
+# The environment with scib-metrics is large, so it is built only for those who ask for it.
+SCORING = "benchmark" if BENCHMARK.integration.scorer == "scib-metrics" else "model"
 
 
 rule benchmark_methods:
@@ -30,11 +23,11 @@ rule benchmark_methods:
     benchmark:
         "<logs>/benchmarks/benchmark_methods/{job}.tsv"
     conda:
-        "../../envs/benchmark.yaml"
+        f"../../envs/{SCORING}.yaml"
     threads: 1
     resources:
         **needs(3000, 60, memory_per_mb=12),
-        gpu=gpu_if_trained,
+        **gpu_if(lambda wildcards: wildcards.job != "peers"),
     params:
         **step(
             "benchmark_methods",
@@ -146,7 +139,7 @@ elif BENCHMARK.integration.methods:
         benchmark:
             "<logs>/benchmarks/benchmark_integration.tsv"
         conda:
-            "../../envs/benchmark.yaml"
+            f"../../envs/{SCORING}.yaml"
         threads: 1
         resources:
             **needs(2000, 30, memory_per_mb=0.5),
@@ -163,7 +156,8 @@ elif BENCHMARK.integration.methods:
         shell:
             "{params.command} {log:q}"
 
-    add_benchmark("integration")
+    TARGETS += ["<results>/benchmark/integration.tsv"]
+    SECTIONS += ["<results>/figures/benchmark_integration"]
 
 
 rule benchmark_imputation:
@@ -203,13 +197,13 @@ rule benchmark_runtime:
     benchmark:
         "<logs>/benchmarks/benchmark_runtime/{method}.tsv"
     conda:
-        "../../envs/benchmark.yaml"
+        f"../../envs/{SCORING}.yaml"
     threads: 1
     resources:
         **needs(
             8000, 10 + BENCHMARK.runtime.limit_minutes * len(BENCHMARK.runtime.cells)
         ),
-        gpu=gpu_if_trained,
+        **gpu_if(lambda wildcards: wildcards.method in plan.TRAINED),
     params:
         **step(
             "benchmark_runtime",
@@ -279,7 +273,7 @@ rule benchmark_robustness:
     benchmark:
         "<logs>/benchmarks/benchmark_robustness/{study}.tsv"
     conda:
-        "../../envs/benchmark.yaml"
+        f"../../envs/{SCORING}.yaml"
     threads: 1
     resources:
         **needs(3000, 60 * BENCHMARK.seeds, memory_per_mb=2),
@@ -295,4 +289,5 @@ rule benchmark_robustness:
 
 
 for name in plan.further_benchmarks(BENCHMARK, mapped=bool(CONFIG.reference)):
-    add_benchmark(name)
+    TARGETS += [f"<results>/benchmark/{name}.tsv"]
+    SECTIONS += [f"<results>/figures/benchmark_{name}"]
