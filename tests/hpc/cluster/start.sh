@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A one-node Slurm for the tests: `start.sh accounting|no-accounting`.
-# It runs as the first process of namespaces of its own (see slurm.py), so it has no network but
+# It runs as the first process of namespaces of its own (tests/slurm_cluster.py), so it has no network but
 # loopback, changes none of the machine's files, and ends as a whole when its input closes.
 set -euo pipefail
 [[ $$ == 1 ]] || { echo "Only for the tests' namespaces." >&2; exit 2; }
