@@ -9,6 +9,7 @@ include: "workflow/rules/common.smk"
 with recovery.plain_errors():
 
     include: "workflow/rules/simulate.smk"
+    include: "workflow/rules/inputs.smk"
     include: "workflow/rules/ingest.smk"
     include: "workflow/rules/model.smk"
     include: "workflow/rules/reference.smk"
