@@ -1,10 +1,7 @@
 from cytovi_workflow.clinical.outcomes import patients_of
 from cytovi_workflow.rna.samples import citeseq_samples
 
-
-def cell_types_for(settings):
-    return CELL_TYPES if settings.column == "cell_type" else {}
-
+cell_types_for = lambda settings: CELL_TYPES if settings.column == "cell_type" else {}
 
 if CONFIG.clinical:
     CLINICAL_TABLES = [

@@ -1,5 +1,6 @@
 """The gradient loop: a budget in steps, with warm-up, cosine decay and checkpoints."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +12,8 @@ import torch
 from torch import Tensor
 
 from cytovi_workflow.errors import WorkflowError
+
+log = logging.getLogger(__name__)
 
 WARM_UP_SHARE = 0.05
 REPORTS = 20
@@ -85,6 +88,7 @@ def optimise(
     done, curve = 0, []
     if checkpoint and (state := checkpoint.restore(device)):
         done, curve = state["done"], state["curve"]
+        log.info("Resuming from the checkpoint at step %d.", done)
         adam.moments, adam.typical_norm = state["moments"].to(device), state["norm"].to(device)
     saved_at = time.monotonic()
     for step in range(done + 1, steps + 1):

@@ -1,0 +1,3 @@
+from cytovi_workflow.cli import main
+
+main()
