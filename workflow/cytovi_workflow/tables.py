@@ -4,15 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from cytovi_workflow.sheets import as_text
+
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a TSV, without its index, in which a spreadsheet finds no formula."""
 
-    def as_text(value: object) -> object:
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula else value
+    def guard(value: object) -> object:
+        return as_text(value) if isinstance(value, str) else value
 
-    safe = table.copy()
+    safe = table.set_axis(range(table.shape[1]), axis=1)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].astype(object).map(as_text)
-    safe.rename(columns=as_text).to_csv(path, sep="\t", index=False, float_format="%.6g")
+        safe[column] = safe[column].astype(object).map(guard)
+    safe.columns = pd.Index([guard(name) for name in table.columns], dtype=object)
+    safe.to_csv(path, sep="\t", index=False, float_format="%.6g")

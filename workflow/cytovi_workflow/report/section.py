@@ -2,31 +2,19 @@
 
 from pathlib import Path
 from types import TracebackType
-from typing import Literal, Self
+from typing import Self
 
 import pandas as pd
+import pypdfium2
 from matplotlib.figure import Figure
-from pydantic import BaseModel
 
+from cytovi_workflow.report import style  # noqa: F401  (its settings keep PDF text editable)
+from cytovi_workflow.report.contents import INDEX, Contents, Item, Method, Topic
 from cytovi_workflow.tables import write_table
 
-Topic = Literal["analysed", "dropped", "correction", "differences", "other"]
-
-
-class Item(BaseModel):
-    kind: Literal["figure", "table"]
-    name: str
-    caption: str
-
-
-class Contents(BaseModel):
-    title: str
-    findings: list[tuple[Topic, str]] = []
-    cautions: list[str] = []
-    notes: list[str] = []
-    methods: list[str] = []
-    references: list[str] = []
-    items: list[Item] = []
+RASTER_DPI = 200
+PNG_DPI = 150
+LONGEST_PNG_SIDE = 4000
 
 
 class Section:
@@ -41,7 +29,7 @@ class Section:
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        (self.folder / "section.json").write_text(self.contents.model_dump_json(), "utf-8")
+        (self.folder / INDEX).write_text(self.contents.model_dump_json(), "utf-8")
 
     def finding(self, topic: Topic, text: str) -> None:
         """A sentence for the summary at the top of the report."""
@@ -57,16 +45,26 @@ class Section:
 
     def method(self, text: str, *references: str) -> None:
         """A sentence for the methods paragraph, saying what really ran, and what it cites."""
-        self.contents.methods.append(text)
-        self.contents.references.extend(references)
+        self.contents.methods.append(Method(text=text, references=list(references)))
 
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
         write_table(table, self.folder / f"{name}.tsv")
-        self.contents.items.append(Item(kind="table", name=name, caption=caption))
+        self.contents.items.append(Item(kind="table", name=name, caption=caption, rows=len(table)))
 
     def figure(self, name: str, figure: Figure, source: pd.DataFrame, caption: str) -> None:
         """Save a figure as PDF and PNG, beside the table it was drawn from."""
-        figure.savefig(self.folder / f"{name}.pdf", dpi=200, metadata={"CreationDate": None})
-        figure.savefig(self.folder / f"{name}.png", dpi=110)
+        # Left to itself, savefig draws a figure once more just to lay it out.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        pdf = self.folder / f"{name}.pdf"
+        figure.savefig(pdf, dpi=RASTER_DPI, metadata={"CreationDate": None})
+        # Rendering the PDF costs a fraction of a second drawing by matplotlib.
+        dpi = min(PNG_DPI, LONGEST_PNG_SIDE / figure.get_size_inches().max())
+        with pypdfium2.PdfDocument(pdf) as document:
+            picture = document[0].render(scale=dpi / 72).to_pil()
+            picture.save(self.folder / f"{name}.png", compress_level=3, dpi=(dpi, dpi))
         write_table(source, self.folder / f"{name}.tsv")
-        self.contents.items.append(Item(kind="figure", name=name, caption=caption))
+        self.contents.items.append(
+            Item(kind="figure", name=name, caption=caption, rows=len(source))
+        )

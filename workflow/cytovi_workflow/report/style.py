@@ -1,32 +1,49 @@
 """One look for every figure."""
 
-import re
-from collections.abc import Iterable
-from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
+from cytovi_workflow.report.palette import GREY, OKABE_ITO, colours, natural_order
+
+__all__ = [
+    "DIVERGING",
+    "GREY",
+    "OKABE_ITO",
+    "SEQUENTIAL",
+    "colours",
+    "natural_order",
+    "panels",
+    "short",
+]
+
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
 
-# Type 42 keeps PDF text editable; names with $ in them are not formulas.
-mpl.rcParams.update({"pdf.fonttype": 42, "text.parse_math": False, "font.size": 8})
+mpl.rcParams.update(
+    {
+        # Type 42 keeps PDF text editable.
+        "pdf.fonttype": 42,
+        # Names with $ in them are not formulas.
+        "text.parse_math": False,
+        "font.size": 8,
+        "axes.titlesize": 9,
+        # Without a fixed height, every drawing measures each axis to place its title.
+        "axes.titley": 1.0,
+        "axes.linewidth": 0.6,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "pdf.compression": 3,
+    }
+)
 
 
-def natural_order(names: Iterable[object]) -> list[str]:
-    """The distinct names, with '2' before '10'."""
-    return sorted(
-        set(map(str, names)),
-        key=lambda name: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", name)],
-    )
-
-
-def colours(categories: Iterable[object]) -> dict[str, str]:
-    """A colour per category. Pass all the column's levels, so that every figure agrees."""
-    return dict(zip(natural_order(categories), cycle(OKABE_ITO)))
+def short(name: object, width: int = 28) -> str:
+    """A name that fits a figure. Its middle goes, since names tend to differ at their ends."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
 def panels(

@@ -1,0 +1,59 @@
+"""The parts of an AnnData file that the report draws."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.io import read_elem
+
+from cytovi_workflow import keys
+from cytovi_workflow.report.palette import natural_order
+
+
+@dataclass
+class Cells:
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    before: np.ndarray
+    """Transformed values, NaN where not measured."""
+    after: np.ndarray
+    """Corrected values, imputed where not measured."""
+    latent: np.ndarray
+    umap: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        layers = ["X", f"layers/{keys.CORRECTED}", f"obsm/{keys.LATENT}", f"obsm/{keys.UMAP}"]
+        with h5py.File(path) as file:
+            return cls(*(read_elem(file[part]) for part in ["obs", "var", *layers]))
+
+    def __len__(self) -> int:
+        return len(self.obs)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        arrays = (self.before, self.after, self.latent, self.umap)
+        return type(self)(self.obs.iloc[rows], self.var, *(array[rows] for array in arrays))
+
+    @property
+    def markers(self) -> list[str]:
+        return list(self.var.index)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        return ~np.isnan(self.before)
+
+    def uniform(self) -> Self:
+        """Without the rare cells added on top of the uniform draw, which would distort densities."""
+        return self[np.flatnonzero(~self.obs[keys.TOP_UP])]
+
+    def draw(self, count: int, seed: int) -> Self:
+        """Some cells in random order, so that no sample is painted over the others."""
+        return self[np.random.default_rng(seed).permutation(len(self))[:count]]
+
+    def rows_by(self, column: str) -> dict[str, np.ndarray]:
+        found = self.obs.groupby(column, observed=True).indices
+        return {name: found[name] for name in natural_order(found)}

@@ -1,0 +1,32 @@
+"""A colour per category, shared by the figures and the page."""
+
+import re
+from collections.abc import Iterable
+
+OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
+GREY = "#D0D0D0"
+# Each further colour is the furthest in CIELAB from those before it, from white and from GREY, under
+# the worst of normal vision, protanopia, deuteranopia and tritanopia.
+PALETTE = [
+    *OKABE_ITO[:6],
+    *("#662200", "#443344", "#4422AA", "#EECC77", "#9977FF", "#DD0044", "#772277", "#AADDFF"),
+    *("#77EEAA", "#446633", "#AA3377", "#AAAA66", "#6655CC", "#AA2200", "#99DD44", "#EE7788"),
+    *("#553399", "#9999FF", "#BB9944", "#553322", "#AAAACC", "#884455", "#AA6655", "#886699"),
+    *("#CCAAAA", "#BB44BB", "#333355", "#551177", "#BB77BB", "#226600", "#559911", "#AACC88"),
+    *("#0055DD", "#7777DD", "#993399", "#5599DD", "#AACCDD", "#44DD66", "#335566", "#FF99FF"),
+    *("#996677", "#DDDD33", "#118855", "#77CC44"),
+]
+
+
+def natural_order(names: Iterable[object]) -> list[str]:
+    """The distinct names, with '2' before '10'."""
+
+    def key(name: str) -> tuple[list[int | str], str]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)], name
+
+    return sorted(set(map(str, names)), key=key)
+
+
+def colours(categories: Iterable[object]) -> dict[str, str]:
+    """A colour per category. Pass all the column's levels, so that every figure agrees."""
+    return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(natural_order(categories))}
