@@ -1,6 +1,40 @@
+OVERVIEW = {
+    name: f"<results>/figures/{name}"
+    for name in ["cohort", "training", "correction", "clusters"]
+    if name != "training" or not CONFIG.reference
+}
+
+
+rule overview:
+    input:
+        cells=CELLS,
+        model=MODEL,
+        events=EVENTS,
+    output:
+        **{name: directory(folder) for name, folder in OVERVIEW.items()},
+    params:
+        **step("overview", clustering=CONFIG.clustering, biaxial=CONFIG.report.biaxial, simulated=len(SIMULATED), seed=CONFIG.seed),
+    log:
+        "<logs>/overview.log",
+    benchmark:
+        "<logs>/benchmarks/overview.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(3500, 15),
+    shell:
+        "{params.command} {log:q}"
+
+
+# In the order of the methods: the data, the model, and then what was found with it.
+BEFORE_MODEL = [OVERVIEW["cohort"], "<results>/figures/input"]
+BEFORE_MODEL += [folder for folder in SECTIONS if folder.endswith("/figures/mapping")]
+
+
 rule report:
     input:
-        sections=SECTIONS,
+        sections=list(dict.fromkeys([*BEFORE_MODEL, *OVERVIEW.values(), *SECTIONS])),
         cohort=COHORT,
         templates=[
             LIBRARY / "report" / name for name in ["page.html", "page.css", "tables.js", "explorer.js"]

@@ -34,7 +34,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.obs)
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         arrays = (self.before, self.after, self.latent, self.umap)
         return type(self)(self.obs.iloc[rows], self.var, *(array[rows] for array in arrays))
 
@@ -50,7 +50,7 @@ class Cells:
         """Without the rare cells added on top of the uniform draw, which would distort densities."""
         return self[np.flatnonzero(~self.obs[keys.TOP_UP])]
 
-    def draw(self, count: int, seed: int) -> Self:
+    def draw(self, count: int | None, seed: int) -> Self:
         """Some cells in random order, so that no sample is painted over the others."""
         return self[np.random.default_rng(seed).permutation(len(self))[:count]]
 

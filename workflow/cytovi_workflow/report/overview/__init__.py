@@ -1,0 +1,1 @@
+"""The sections about the cohort, the model, batch correction and the clusters."""

@@ -1,0 +1,174 @@
+"""What batch correction did, and which markers and samples it leaves in doubt."""
+
+from collections.abc import Mapping, Sequence
+from itertools import batched
+
+import numpy as np
+import pandas as pd
+
+from cytovi_workflow import keys
+from cytovi_workflow.clustering import umap
+from cytovi_workflow.report.cells import Cells
+from cytovi_workflow.report.overview import biaxial, distances
+from cytovi_workflow.report.overview.histograms import (
+    MARKERS_PER_FIGURE,
+    histogram_table,
+    histograms,
+)
+from cytovi_workflow.report.plots import add_legend, heatmap, name_islands, umap_by
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.style import colours, panels
+from cytovi_workflow.samples import some
+
+UMAP_CELLS = 4000
+POOR_MIXING = 0.5
+MOST_SAMPLES, MOST_MARKERS = 40, 70
+
+
+def compared_column(obs: pd.DataFrame) -> str | None:
+    """Batch or, where there is only one, whatever else the model corrects for."""
+    varying = (c for c in (keys.BATCH, keys.TECHNOLOGY, keys.PANEL) if obs[c].nunique() > 1)
+    return next(varying, None)
+
+
+def _show_umaps(
+    section: Section, cells: Cells, kind: str, palette: Mapping[str, str], seed: int
+) -> None:
+    shared = cells.before[:, cells.var[keys.BACKBONE]]
+    shared = (shared - shared.mean(axis=0)) / shared.std(axis=0).clip(1e-6)
+    if (codes := pd.factorize(cells.obs[kind])[0]).any():
+        was, now = (distances.mixing(points, codes, seed) for points in (shared, cells.latent))
+        section.finding(
+            "correction",
+            f"Cells mix across {kind} with a score of {was:.2f} before correction and {now:.2f} "
+            "after (0: kept apart; 1: as by chance).",
+        )
+        if now < POOR_MIXING:
+            section.caution(
+                f"Cells still group by {kind} (mixing {now:.2f}). Unless that is biology, clusters "
+                f"may reflect {kind}."
+            )
+    stages = {"before": umap(shared, seed), "after": cells.umap}
+    clusters = cells.obs[keys.CLUSTER]
+    figure, grid = panels(4, 2, (3.8, 3.3))
+    source = cells.obs[[keys.SAMPLE, keys.EVENT, kind, keys.CLUSTER]].copy()
+    for index, (stage, points) in enumerate(stages.items()):
+        umap_by(grid[index], points, cells.obs[kind], palette)
+        umap_by(grid[index + 2], points, clusters, colours(clusters.cat.categories))
+        name_islands(grid[index + 2], points, clusters)
+        grid[index].set_title(f"{stage.title()} correction, by {kind}")
+        grid[index + 2].set_title(f"{stage.title()} correction, by cluster")
+        source[[f"{stage}_1", f"{stage}_2"]] = points
+    add_legend(figure, palette, kind)
+    section.figure(
+        "umaps",
+        figure,
+        source,
+        f"The same {len(cells):,} cells on a UMAP of the standardised shared markers (before) and "
+        "of the latent space (after). The clusters are those found after correction.",
+    )
+
+
+def _show_markers(section: Section, cells: Cells, kind: str, palette: Mapping[str, str]) -> None:
+    groups = cells.rows_by(kind)
+    table = distances.marker_distances(cells, groups)
+    if table.empty:
+        section.note(
+            f"Markers are not compared: that takes {distances.FEWEST_CELLS} cells a {kind}."
+        )
+        return
+    section.finding(
+        "correction",
+        f"The distance between {kind} histograms fell for {sum(table['after'] < table['before'])} "
+        f"of {len(table)} markers; its mean went from {table['before'].mean():.2f} to "
+        f"{table['after'].mean():.2f} s.d.",
+    )
+    flags = table.set_index("marker")["flag"]
+    if len(worse := flags.index[flags.str.contains("worse")]):
+        section.caution(f"Correction made {some(worse, 8)} worse: less alike across {kind}.")
+    if len(changed := flags.index[flags.str.contains("spread")]):
+        section.caution(
+            f"Correction changed the spread of {some(changed, 8)} by over "
+            f"{distances.SPREAD_FACTOR}-fold."
+        )
+    section.table(
+        "markers",
+        table.sort_values("after", ascending=False),
+        f"Mean Wasserstein distance of each {kind} from their average, in the marker's s.d. Real "
+        "differences in cell types count too, so it need not reach 0.",
+    )
+    for page, markers in enumerate(batched(table["marker"], MARKERS_PER_FIGURE), 1):
+        source = histogram_table(cells, groups, markers, kind)
+        section.figure(
+            f"histograms_{page}",
+            histograms(source, flags, kind, palette),
+            source,
+            f"Histograms per {kind}, before (upper) and after (lower) correction. Measured values "
+            "only; heights are square roots; (!) is a flagged marker.",
+        )
+
+
+def describe_correction(
+    section: Section, cells: Cells, pairs: Sequence[tuple[str, str]] | None, seed: int
+) -> None:
+    """`cells` are a uniform draw in random order."""
+    chosen = biaxial.chosen_pairs(cells, pairs) if pairs else biaxial.default_pairs(cells)
+    kind = compared_column(cells.obs)
+    if kind != keys.BATCH:
+        instead = f" Cells are compared by {kind} instead." if kind else ""
+        section.finding(
+            "correction", f"There is one batch, so batch comparisons are skipped.{instead}"
+        )
+    column = kind or keys.BATCH
+    palette = colours(cells.obs[column].cat.categories)
+    if kind:
+        _show_umaps(section, cells[:UMAP_CELLS], kind, palette, seed)
+        _show_markers(section, cells, kind, palette)
+    how = "" if pairs else " Usual gates come first, then the pairs whose correlation changed most."
+    for page, shown in enumerate(
+        batched(chosen if kind or pairs else [], biaxial.PAIRS_PER_FIGURE), 1
+    ):
+        section.figure(
+            f"biaxial_{page}",
+            *biaxial.biaxial_plots(cells, shown, column, palette),
+            f"Marker pairs before and after correction, in cells that measured both.{how}",
+        )
+
+
+def describe_outliers(section: Section, cells: Cells) -> None:
+    table = distances.sample_distances(cells, cells.rows_by(keys.SAMPLE))
+    if table.empty:
+        section.note(
+            f"No outlying sample is looked for: that takes {distances.FEWEST_SAMPLES} samples of "
+            f"{distances.FEWEST_CELLS} cells."
+        )
+        return
+    overall, single = distances.outliers(table)
+    summary = pd.DataFrame(
+        {
+            "flag": np.where(overall | single.any(axis=1), "outlying", ""),
+            "mean_distance": table.mean(axis=1),
+            "largest_distance": table.max(axis=1),
+            "furthest_marker": table.idxmax(axis=1),
+            "outlying_markers": single.apply(lambda row: ", ".join(row.index[row]), axis=1),
+        }
+    ).sort_values(["flag", "mean_distance"], ascending=False)
+    if len(flagged := summary[summary["flag"] != ""]):
+        section.caution(
+            f"Outlying samples, unlike the others after correction: {some(flagged.index, 8)} (most "
+            f"in {some(flagged['furthest_marker'])}). This may be biology, or a failed stain."
+        )
+    else:
+        section.note(f"None of the {len(table)} samples large enough to compare is outlying.")
+    furthest = table.columns.isin(table.max().nlargest(MOST_MARKERS).index)
+    shown = table.loc[summary.index[:MOST_SAMPLES], furthest]
+    section.figure(
+        "sample_distances",
+        heatmap(shown, "distance (s.d.)", single.loc[shown.index, furthest].to_numpy()),
+        table.reset_index(allow_duplicates=True),
+        "Wasserstein distance of each sample from the median sample, after correction. A dot is "
+        "an outlying marker; grey is not measured."
+        + " Only the furthest samples and markers are drawn."
+        * (shown.shape != table.shape),
+    )
+    section.table("samples", summary.reset_index(), "Samples, the outlying ones first.")

@@ -1,0 +1,78 @@
+"""Plots that several sections draw."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from cytovi_workflow.report.style import GREY, SEQUENTIAL, panels, short
+
+LEGEND_ROWS = 25
+MOST_IN_LEGEND = 50
+COLUMNS_PER_BAND = 70
+
+
+def dots(axes: Any, points: np.ndarray, colour: Any, size: float = 0) -> None:
+    size = size or np.clip(12_000 / len(points), 0.8, 10)
+    axes.scatter(*points.T, s=size, c=mpl.colors.to_rgba_array(colour), lw=0, rasterized=True)
+
+
+def umap_by(axes: Any, points: np.ndarray, names: pd.Series, palette: Mapping[str, str]) -> None:
+    dots(axes, points, [palette.get(name, GREY) for name in names])
+    axes.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")
+
+
+def name_islands(axes: Any, points: np.ndarray, names: pd.Series) -> None:
+    """Write each name at its median. The halo is a copy, since outlined text is not editable."""
+    for name, centre in pd.DataFrame(points).groupby(names.to_numpy()).median().iterrows():
+        style = {"ha": "center", "va": "center", "size": 7, "in_layout": False}
+        axes.text(*centre, name, path_effects=[withStroke(linewidth=2, foreground="w")], **style)
+        axes.text(*centre, name, **style)
+
+
+def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:
+    """Widen the figure by a legend. Past 50 categories colours repeat, and none would help."""
+    if len(palette) > MOST_IN_LEGEND:
+        return
+    width, height = figure.get_size_inches()
+    columns = -(-len(palette) // min(LEGEND_ROWS, int(6 * height) - 2))
+    names = [short(name) for name in palette]
+    figure.set_size_inches(width + columns * (0.5 + 0.06 * max(map(len, names))), height)
+    handles = [Line2D([], [], color=colour, marker="o", ls="") for colour in palette.values()]
+    options = {"fontsize": 7, "handletextpad": 0.1, "columnspacing": 0.6, "alignment": "left"}
+    figure.legend(handles, names, loc="outside right upper", ncols=columns, title=title, **options)
+
+
+def heatmap(
+    table: pd.DataFrame, unit: str, marked: np.ndarray, top: float = 1, blank: str = GREY
+) -> Figure:
+    """Values from 0 to `top`, with a dot where `marked`. Many columns wrap into bands."""
+    rows, columns = table.shape
+    bands = np.array_split(np.arange(columns), -(-columns // COLUMNS_PER_BAND))
+    down, across = [short(n) for n in table.index], [short(n, 20) for n in table.columns]
+    size = (
+        1.5 + 0.06 * max(map(len, down)) + max(0.15 * len(bands[0]), min(0.24 * columns, 7)),
+        max(0.5 + 0.06 * max(map(len, across)) + 0.15 * rows, 1.7),
+    )
+    figure, grid = panels(len(bands), 1, size)
+    scale = mpl.colormaps[SEQUENTIAL].with_extremes(bad=blank)
+    for axes, band in zip(grid, bands, strict=True):
+        edges = np.arange(len(band) + 1) - 0.5, np.arange(rows + 1) - 0.5
+        mesh = axes.pcolormesh(
+            *edges, table.iloc[:, band], cmap=scale, vmin=0, vmax=top, rasterized=True
+        )
+        axes.plot(*np.nonzero(marked[:, band].T), "o", ms=3, mfc="w", mec="k", mew=0.4)
+        axes.set_xticks(range(len(band)), [across[i] for i in band], rotation=90, size=7)
+        axes.set_yticks(range(rows), down, size=7)
+        axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]], ylabel=table.index.name)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    height = size[1] * len(bands)
+    bar = {"shrink": min(1, 2.2 / height), "aspect": 14, "pad": 0.02}
+    figure.colorbar(mesh, ax=grid, label=unit, ticks=[0, top / 2, top], **bar)
+    return figure
