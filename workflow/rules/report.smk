@@ -12,8 +12,6 @@ rule overview:
         events=EVENTS,
     output:
         **{name: directory(folder) for name, folder in OVERVIEW.items()},
-    params:
-        **step("overview", clustering=CONFIG.clustering, biaxial=CONFIG.report.biaxial, simulated=len(SIMULATED), seed=CONFIG.seed),
     log:
         "<logs>/overview.log",
     benchmark:
@@ -23,6 +21,14 @@ rule overview:
     threads: 1
     resources:
         **needs(3500, 15),
+    params:
+        **step(
+            "overview",
+            clustering=CONFIG.clustering,
+            biaxial=CONFIG.report.biaxial,
+            simulated=len(SIMULATED),
+            seed=CONFIG.seed,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -37,12 +43,16 @@ rule report:
         sections=list(dict.fromkeys([*BEFORE_MODEL, *OVERVIEW.values(), *SECTIONS])),
         cohort=COHORT,
         templates=[
-            LIBRARY / "report" / name for name in ["page.html", "page.css", "tables.js", "explorer.js"]
+            LIBRARY / "report" / name
+            for name in ["page.html", "page.css", "tables.js", "explorer.js"]
         ],
     output:
-        page=report("<results>/report.html", caption="../report/page.rst", category="Report", labels={"page": "Full report"}),
-    params:
-        **step("report", title=CONFIG.report.title, cells=CONFIG.report.cells, seed=CONFIG.seed),
+        page=report(
+            "<results>/report.html",
+            caption="../report/page.rst",
+            category="Report",
+            labels={"page": "Full report"},
+        ),
     log:
         "<logs>/report.log",
     benchmark:
@@ -52,6 +62,13 @@ rule report:
     threads: 1
     resources:
         **needs(1500, 10, memory_per_mb=1),
+    params:
+        **step(
+            "report",
+            title=CONFIG.report.title,
+            cells=CONFIG.report.cells,
+            seed=CONFIG.seed,
+        ),
     shell:
         "{params.command} {log:q}"
 

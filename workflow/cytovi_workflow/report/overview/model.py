@@ -97,9 +97,7 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
         "Training, scored on held-out cells. The ELBO should rise and level off.",
     )
     flat = pd.json_normalize(recipe.model_dump()).iloc[0]
-    values = [
-        "automatic" if value is None else json.dumps(value, ensure_ascii=False) for value in flat
-    ]
+    values = ["automatic" if value is None else str(value) for value in flat]
     table = pd.DataFrame({"key": flat.index, "value": values})
     section.table("settings", table, "The settings of the fit.")
 
