@@ -54,6 +54,7 @@ dependencies:
   - pydantic-core==2.50.5
   - pydantic-settings==2.16.4
   - pyparsing==3.3.4
+  - pypdfium2==5.16.1
   - python-calamine==0.12.0
   - python-dateutil==4.0.0
   - python-dotenv==1.2.5

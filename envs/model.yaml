@@ -102,6 +102,7 @@ dependencies:
   - pygments==2.21.1
   - pynndescent==0.8.2
   - pyparsing==3.3.4
+  - pypdfium2==5.16.1
   - pyro-api==0.1.2
   - pyro-ppl==1.9.2
   - python-calamine==0.12.0

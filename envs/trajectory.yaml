@@ -75,6 +75,7 @@ dependencies:
   - pygpcca==1.1.0
   - pynndescent==0.8.2
   - pyparsing==3.3.4
+  - pypdfium2==5.16.1
   - python-calamine==0.12.0
   - python-dateutil==4.0.0
   - python-dotenv==1.2.5

@@ -16,7 +16,7 @@ INTRODUCTION = """\
 <!-- Written by `make generated` from workflow/cytovi_workflow/config/. -->
 
 Only `samples` is required. Relative paths start at the working directory, and a misspelt key is an
-error that suggests the right one. For completion in an editor, point it at [schema.json](schema.json).
+error that suggests the right one. [schema.json](schema.json) gives an editor completion.
 """
 TYPES = {"string": "text", "boolean": "true or false", "object": "mapping"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}

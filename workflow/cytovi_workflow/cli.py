@@ -23,13 +23,15 @@ def init(directory: Path, fcs: Path) -> None:
     profile = directory.resolve() / "slurm"
     if not profile.exists():
         profile.mkdir()
-        written.append(shutil.copyfile(ROOT / "profiles/slurm/config.yaml", profile / "config.yaml"))
+        written.append(
+            shutil.copyfile(ROOT / "profiles/slurm/config.yaml", profile / "config.yaml")
+        )
     print(*(f"Wrote {path}" for path in written), sep="\n")
     print(f"Check them, then: cytovi-workflow run {directory} [--profile slurm]")
 
 
 def snakemake_arguments(directory: Path, options: list[str]) -> list[str]:
-    """The user's options, plus the workflow, the config and, unless they say otherwise, all cores."""
+    """The user's options, the workflow, the config and, unless they say otherwise, all cores."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--cores", "-c", "--jobs", "-j", "--profile", "--executor", "-e", nargs="?")
     parser.add_argument("--configfile", "--configfiles", nargs="+", default=[])

@@ -18,7 +18,11 @@ from cytovi_workflow.errors import WorkflowError
 
 PACKAGE = Path(__file__).resolve().parent
 JOBS = Path(".snakemake/jobs")
-GPU_REQUESTS: dict[str, dict[str, Any]] = {"gpus": {"gpu": 1}, "gres": {"gres": "gpu:1"}, "none": {}}
+GPU_REQUESTS: dict[str, dict[str, Any]] = {
+    "gpus": {"gpu": 1},
+    "gres": {"gres": "gpu:1"},
+    "none": {},
+}
 SAMPLES_PER_JOB = 100
 IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -41,7 +45,7 @@ def _digest(files: Iterable[Path]) -> str:
 
 @cache
 def code_hash(step: str) -> str:
-    """A hash of a step's module and all it imports from this package, which Snakemake cannot see."""
+    """Of a step's module and all it imports from this package, which Snakemake cannot see."""
     seen, pending = set(), {PACKAGE / "steps" / f"{step}.py"}
     while pending:
         source = pending.pop()

@@ -41,4 +41,6 @@ def run(
     installed = {package.name: package.version for package in distributions()}
     system = {"python": platform.python_version(), "platform": platform.platform()}
     software = workflow | system | dict(sorted(installed.items())) | workflow
-    write_table(pd.DataFrame(software.items(), columns=["name", "version"]), folder / "software.tsv")
+    write_table(
+        pd.DataFrame(software.items(), columns=["name", "version"]), folder / "software.tsv"
+    )

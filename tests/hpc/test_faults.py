@@ -1,0 +1,124 @@
+"""Kills and full disks: each rerun completes, with the results of an undisturbed run."""
+
+import os
+import shutil
+import signal
+import subprocess
+from importlib.metadata import version
+
+import pandas as pd
+import pytest
+import yaml
+from anndata import read_h5ad
+from numpy.testing import assert_array_equal
+
+from cytovi_workflow import __version__
+from cytovi_workflow.config.root import load_config
+from cytovi_workflow.simulate.design import write_sheet
+from running import run_workflow, workflow_command
+from small_cohort import SPECIMENS, checksums, wait_for, write_small_cohort
+
+TARGETS = ["results/export", "results/provenance"]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = write_small_cohort(tmp_path_factory.mktemp("undisturbed"), export=True)
+    inputs = {path: path.stat().st_mtime_ns for path in (folder / "fcs").iterdir()}
+    run_workflow(folder, *TARGETS)
+    assert inputs == {path: path.stat().st_mtime_ns for path in (folder / "fcs").iterdir()}
+    return folder
+
+
+def assert_same_results(folder, expected):
+    assert checksums(folder / "fcs") == checksums(expected / "fcs")
+    exported = checksums(folder / "results/export", "*.fcs")
+    assert len(exported) == 3 and exported == checksums(expected / "results/export", "*.fcs")
+    for file in (expected / "results/samples").iterdir():
+        ours, theirs = read_h5ad(folder / "results/samples" / file.name), read_h5ad(file)
+        assert ours.obs.equals(theirs.obs)
+        assert_array_equal(ours.obsm["X_CytoVI"], theirs.obsm["X_CytoVI"])
+    assert not list(folder.rglob(".partial-*"))
+
+
+def test_runs_killed_during_ingest_training_and_export(tmp_path, undisturbed):
+    folder = write_small_cohort(tmp_path, export=True)
+    for log, staging, output in [
+        ("ingest/D02_P1.log", "work/events", "work/events/D02_P1.h5"),
+        ("train.log", "", "model"),
+        ("export.log", "", "export"),
+    ]:
+        run = subprocess.Popen(workflow_command(folder, *TARGETS), start_new_session=True)
+        log, staging = folder / "logs" / log, folder / "results" / staging
+        wait_for(lambda: log.exists() and list(staging.glob(".partial-*")), run)  # noqa: B023
+        os.killpg(run.pid, signal.SIGKILL)
+        run.wait()
+        assert not (folder / "results" / output).exists()
+        assert list((folder / ".snakemake/locks").iterdir())
+    run_workflow(folder, *TARGETS)
+    assert_same_results(folder, undisturbed)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small disk")
+def test_a_disk_that_fills_during_a_write(tmp_path, undisturbed):
+    folder = shutil.copytree(undisturbed, tmp_path / "analysis")
+    for written in ("results/work/events", "results/samples"):
+        # Only this run sees the small disk, which holds some of the files but not all.
+        size = sum(file.stat().st_size for file in (folder / written).iterdir()) * 3 // 4
+        mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", mount, folder / written]
+        command += workflow_command(
+            folder, "--forcerun", "ingest" if "events" in written else "apply", "--", *TARGETS
+        )
+        run = subprocess.run(command, capture_output=True, text=True)
+        assert run.returncode == 1
+        assert "No space left on device. Make room" in "".join(run.stderr.splitlines()[-12:])
+    shutil.rmtree(folder / "results/samples")
+    run_workflow(folder, *TARGETS)
+    assert_same_results(folder, undisturbed)
+
+
+def test_a_second_run_does_nothing(undisturbed):
+    assert "Nothing to be done" in run_workflow(undisturbed, *TARGETS).stdout
+
+
+def test_adding_a_sample_ingests_only_it(tmp_path, undisturbed):
+    folder = shutil.copytree(undisturbed, tmp_path / "analysis")
+    stores = folder / "results/work/events"
+    before = {path: path.stat().st_mtime_ns for path in stores.iterdir()}
+    write_sheet(folder / "samples.tsv", SPECIMENS[::-1], "fcs")
+    run_workflow(folder, "results/work/subsample.h5ad")
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert read_h5ad(folder / "results/work/subsample.h5ad").obs["sample"].nunique() == 4
+
+
+def test_provenance_has_the_config_the_versions_and_the_checksums(undisturbed):
+    record = undisturbed / "results/provenance"
+    config = yaml.safe_load((record / "config.yaml").read_text())
+    assert load_config(config) == load_config(
+        yaml.safe_load((undisturbed / "config.yaml").read_text())
+    )
+    assert config["seed"] == 0 and config["model"]["hidden"] == 128
+    inputs = pd.read_csv(record / "inputs.tsv", sep="\t", index_col="file")["sha256"]
+    assert len(inputs) == 4 and inputs.to_dict().items() <= checksums(undisturbed).items()
+    software = pd.read_csv(record / "software.tsv", sep="\t", index_col="name")["version"]
+    assert software["scvi-tools"] == version("scvi-tools")
+    assert software["cytovi-workflow"].startswith(f"{__version__}+")
+    assert f"torch {version('torch')}" in (undisturbed / "logs/train.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("config.yaml", "samples: samples.tsv\nsed: 1", "did you mean 'seed'"),
+        ("config.yaml", "samples: gone.tsv", "gone.tsv"),
+        ("config.yaml", "samples: samples.tsv\nmarkers: samples.tsv", "marker"),
+        ("fcs/D01_P1.fcs", "not a cytometry file", "D01_P1"),
+    ],
+)
+def test_a_user_s_mistake_is_one_message_at_the_end(tmp_path, file, text, message):
+    folder = write_small_cohort(tmp_path)
+    (folder / file).write_text(text)
+    run = run_workflow(folder, "results/qc", check=False)
+    assert run.returncode == 1 and message in run.stdout.rpartition("Error: ")[2]
+    assert "Traceback" not in run.stdout and ", line " not in run.stdout
