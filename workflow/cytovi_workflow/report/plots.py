@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 
 from cytovi_workflow.report.style import GREY, SEQUENTIAL, panels, short
 
@@ -28,11 +27,10 @@ def umap_by(axes: Any, points: np.ndarray, names: pd.Series, palette: Mapping[st
 
 
 def name_islands(axes: Any, points: np.ndarray, names: pd.Series) -> None:
-    """Write each name at its median. The halo is a copy, since outlined text is not editable."""
+    """Write each name at the median of its points."""
+    backing = {"boxstyle": "round,pad=0.15", "fc": "w", "alpha": 0.8, "lw": 0}
     for name, centre in pd.DataFrame(points).groupby(names.to_numpy()).median().iterrows():
-        style = {"ha": "center", "va": "center", "size": 7, "in_layout": False}
-        axes.text(*centre, name, path_effects=[withStroke(linewidth=2, foreground="w")], **style)
-        axes.text(*centre, name, **style)
+        axes.text(*centre, name, ha="center", va="center", size=6.5, bbox=backing, in_layout=False)
 
 
 def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:

@@ -5,7 +5,6 @@ import pandas as pd
 
 from cytovi_workflow import keys
 from cytovi_workflow.config.model import Clustering
-from cytovi_workflow.differential.profiles import top_markers
 from cytovi_workflow.report.cells import Cells
 from cytovi_workflow.report.overview.cohort import counted
 from cytovi_workflow.report.plots import add_legend, heatmap, name_islands, umap_by
@@ -74,10 +73,8 @@ def _show_umap(section: Section, cells: Cells) -> None:
 
 
 def _show_table(section: Section, cells: Cells) -> None:
-    values = pd.DataFrame(np.where(cells.measured, cells.after, np.nan), columns=cells.markers)
     obs = cells.obs[~cells.obs[keys.TOP_UP]]
     table = (100 * obs[keys.CLUSTER].value_counts(normalize=True, sort=False)).to_frame("percent")
-    table = table.join(top_markers(values, cells.obs[keys.CLUSTER].to_numpy()))
     for column in (keys.BATCH, keys.SAMPLE):
         counts = pd.crosstab(cells.obs[keys.CLUSTER], cells.obs[column])
         if counts.shape[1] < 2:
@@ -93,9 +90,9 @@ def _show_table(section: Section, cells: Cells) -> None:
             )
     section.table(
         "clusters",
-        table.rename_axis(keys.CLUSTER).reset_index(),
-        "Each cluster's share of the subsample, the measured markers that set it apart, and where "
-        "most of it would come from if batches or samples were of equal size.",
+        table.round(3).rename_axis(keys.CLUSTER).reset_index(),
+        "Each cluster's share of the subsample, and where most of it would come from if batches or "
+        "samples were of equal size.",
     )
 
 

@@ -40,8 +40,8 @@ def _show_umaps(
         was, now = (distances.mixing(points, codes, seed) for points in (shared, cells.latent))
         section.finding(
             "correction",
-            f"Cells mix across {kind} with a score of {was:.2f} before correction and {now:.2f} "
-            "after (0: kept apart; 1: as by chance).",
+            f"{kind.title()} mixing among neighbouring cells went from {was:.2f} to {now:.2f} "
+            "(0: kept apart; 1: as by chance).",
         )
         if now < POOR_MIXING:
             section.caution(
@@ -93,7 +93,7 @@ def _show_markers(section: Section, cells: Cells, kind: str, palette: Mapping[st
         )
     section.table(
         "markers",
-        table.sort_values("after", ascending=False),
+        table.sort_values(["flag", "after"], ascending=False).round(3),
         f"Mean Wasserstein distance of each {kind} from their average, in the marker's s.d. Real "
         "differences in cell types count too, so it need not reach 0.",
     )
@@ -171,4 +171,4 @@ def describe_outliers(section: Section, cells: Cells) -> None:
         + " Only the furthest samples and markers are drawn."
         * (shown.shape != table.shape),
     )
-    section.table("samples", summary.reset_index(), "Samples, the outlying ones first.")
+    section.table("samples", summary.round(3).reset_index(), "Samples, the outlying ones first.")
