@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 from sklearn.tree import DecisionTreeClassifier, plot_tree
 
@@ -31,6 +32,11 @@ def _each_population(readouts: pd.DataFrame, size: tuple[float, float]) -> tuple
     return figure, list(zip(axes, parts, strict=True))
 
 
+def _legend(figure: Any, palette: dict[str, str]) -> None:
+    patches = [Patch(color=colour, label=outcome) for outcome, colour in palette.items()]
+    figure.legend(handles=patches, loc="outside lower center", ncols=4, frameon=False)
+
+
 def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -> None:
     figure, parts = _each_population(readouts, (3.6, 3))
     for ax, rows in parts:
@@ -38,7 +44,7 @@ def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -
         for outcome, part in rows.groupby("outcome"):
             colour = palette[outcome]
             ax.vlines(part.index, part["share_low"], part["share_high"], color=colour, lw=1)
-            ax.scatter(part.index, part["share"], s=12, color=colour, label=outcome)
+            ax.scatter(part.index, part["share"], s=12, color=colour)
             below = part[part["status"] == UNDETECTABLE]
             ax.scatter(
                 below.index, below["detection_limit"], s=16, marker="v", fc="none", ec=colour
@@ -48,7 +54,7 @@ def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -
         ax.set(yscale="log", ylabel="Share")
         ax.yaxis.set_major_formatter(PERCENT)
         ax.tick_params(which="minor", labelleft=False)
-    parts[0][0].legend(frameon=False)
+    _legend(figure, palette)
     caption = (
         "Each sample's share with its exact 95% interval. A triangle marks the detection limit of "
         "a sample in which the population is undetectable."
@@ -62,18 +68,17 @@ def _ratios(
     figure, parts = _each_population(readouts, (3.6, 3))
     for ax, rows in parts:
         rows = rows.dropna(subset=["share", "log2_ratio"])
+        ax.margins(0.12)
         ax.axhline(0, color="0.8", lw=1, zorder=0)
         for outcome, part in rows.groupby("outcome"):
-            ax.scatter(
-                part["share"], part["log2_ratio"], s=16, color=palette[outcome], label=outcome
-            )
+            ax.scatter(part["share"], part["log2_ratio"], s=16, color=palette[outcome])
         for row in rows.itertuples() if len(rows) <= NAMED_SAMPLES else []:
             at = (row.share, row.log2_ratio)
             ax.annotate(row.sample, at, xytext=(3, 2), textcoords="offset points", fontsize=6)
         ax.set(xscale="log", xlabel="Share", ylabel=f"log2({ratio[0]} / {ratio[1]})")
         ax.xaxis.set_major_formatter(PERCENT)
         ax.tick_params(which="minor", labelbottom=False)
-    parts[0][0].legend(frameon=False)
+    _legend(figure, palette)
     caption = "Share against the ratio of measured intensities, in samples where it is detected."
     section.figure("share_and_ratio", figure, readouts, caption)
 
