@@ -47,6 +47,8 @@ def test_one_batch_per_patient_is_not_confounding():
     found = design(samples(group="a a a b b b", batch="1 2 3 4 5 6"))
     assert not found.terms
     assert "Not adjusted for batch" in found.notes[0]
+    one_run = samples(group="a a a b b b b b b b", batch="0 0 0 1 2 3 4 5 6 7")
+    assert "cannot be told from 'batch'" in problem(one_run)
 
 
 def test_files_of_one_donor_count_once():

@@ -101,6 +101,13 @@ def test_splitting_a_donor_into_files_changes_nothing(question):
     assert whole["p_mannwhitney"][0] == pytest.approx(expected)
 
 
+def test_many_panels_of_uneven_depth_cost_no_donors(question):
+    rng, file = np.random.default_rng(0), np.arange(72)
+    (design,) = designs(*question({"group": file % 2, "donor": file % 6, "panel": file // 6}))
+    events = rng.integers(500, 5000, 72)
+    assert abundance(design, simulated_counts(rng, events, file % 2), events)["p"][0] < 0.001
+
+
 def test_a_cluster_absent_from_one_group_is_found(question):
     (design,) = designs(*question({"group": np.arange(10) % 2}))
     events = np.full(10, 3000)

@@ -80,14 +80,14 @@ def find_markers(text: str, markers: Sequence[str], where: str) -> list[str]:
 def read_rules(path: Path, markers: Sequence[str]) -> list[tuple[str, Rules]]:
     """Several rows with one cell type are alternatives."""
     rules = []
-    for row in read_sheet(path, [CELL_TYPE, "positive"], ["negative"]):
+    for row in read_sheet(path, [CELL_TYPE, "positive", "negative"]):
         where = f"{path}, cell type '{row[CELL_TYPE]}'"
         # Spelling ignores punctuation, so a contrary sign would be lost without a word.
         for side, contrary in [("positive", "[-\u2212\u2013](?!\\w)"), ("negative", r"\+(?!\w)")]:
-            if signed := re.search(rf"\w+{contrary}", row.get(side, "")):
+            if signed := re.search(rf"\w+{contrary}", row[side]):
                 raise WorkflowError(f"{where}: the sign of '{signed[0]}' contradicts '{side}'.")
         positive, negative = (
-            find_markers(row.get(side, ""), markers, where) for side in ("positive", "negative")
+            find_markers(row[side], markers, where) for side in ("positive", "negative")
         )
         if not row[CELL_TYPE] or not (positive or negative):
             raise WorkflowError(f"{where}: a row needs a cell type and at least one marker.")

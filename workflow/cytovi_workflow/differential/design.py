@@ -52,8 +52,11 @@ class Design:
         return sums
 
     def matrices(self, events: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Per unit, the tested and the nuisance columns: its files', weighted by their events."""
-        weight = np.ones(len(self.rows)) if events is None else events[self.rows] + 1e-9
+        """Per unit, the tested and the nuisance columns: the mean of its files that have events.
+
+        Weighting by events would turn chance differences in depth into terms to estimate.
+        """
+        weight = np.ones(len(self.rows)) if events is None else (events[self.rows] > 0) + 1e-12
         mix = (self.unit == np.arange(self.unit.max() + 1)[:, None]) * weight
         mix /= mix.sum(axis=1, keepdims=True)
         return mix @ self.tested, mix @ np.column_stack(
@@ -221,7 +224,7 @@ def _design(
             adjust(pairing, pair, indicators(pair))
     for term in (BATCH, PANEL):
         values = column(term)
-        if len(set(values)) > len(number) * 2 / 3 and _mostly_single(values, design.unit):
+        if _is_private(values, design):
             notes.append(f"Not adjusted for {term}: nearly every donor has its own.")
         elif len(set(values)) > 1:
             adjust(term, values, indicators(values))
@@ -233,10 +236,14 @@ def _design(
     return design
 
 
-def _mostly_single(batches: list[str], unit: np.ndarray) -> bool:
-    """Whether most batches hold one unit, so that their effect is part of the donors' spread."""
-    sizes = Counter(batch for batch, _ in set(zip(batches, unit, strict=True)))
-    return 2 * sum(size == 1 for size in sizes.values()) > len(sizes)
+def _is_private(batches: list[str], design: Design) -> bool:
+    """Whether nearly every unit has its own batches, whose effect is then part of their spread."""
+    of_unit = defaultdict(set)
+    for unit, batch in zip(design.unit, batches, strict=True):
+        of_unit[unit].add(batch)
+    sizes = Counter(map(frozenset, of_unit.values())).values()
+    smallest_group = np.bincount(design.group).min()
+    return len(sizes) > len(of_unit) * 2 / 3 and max(sizes) <= max(2, smallest_group / 3)
 
 
 def designs(sheet: Sheet, comparison: Comparison) -> list[Design]:

@@ -11,10 +11,15 @@ from cytovi_workflow.report.style import DIVERGING, OKABE_ITO, SEQUENTIAL, colou
 MOST_PANELS = 24
 MOST_LABELS = 8
 GREY = "#BBBBBB"
+LABEL_BOX = {"facecolor": "white", "alpha": 0.7, "pad": 0.6, "linewidth": 0}
 
 
 def _short(text: object, width: int = 40) -> str:
     return shorten(str(text), width, placeholder="…").removeprefix("…") or str(text)[:width]
+
+
+def spoken(name: str) -> str:
+    return f"cluster {name}" if name.isdecimal() else name
 
 
 def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> Figure:
@@ -64,8 +69,9 @@ def frequencies(table: pd.DataFrame, kind: str, order: list[str], across: str) -
         for _, pair in rows.assign(x=x).dropna(subset="pair").sort_values("x").groupby("pair"):
             axis.plot(pair["x"], pair["percent"], color=GREY, linewidth=0.5, zorder=1)
         axis.scatter(x, rows["percent"], 9, colour, linewidths=0, zorder=2)
-        axis.set_ylim(bottom=0)
-        axis.set_title(_short(f"cluster {name}" if name.isdecimal() else name, 26))
+        axis.set_ylim(0, 1.1 * rows["percent"].max() or 1)
+        axis.locator_params("y", nbins=3)
+        axis.set_title(_short(spoken(name), 26))
     figure.supylabel("% of events", size=8)
     figure.supxlabel(across, size=8)
     return figure
@@ -89,7 +95,7 @@ def scores_on_umap(table: pd.DataFrame, scores: dict[str, str], clusters: str, u
     names = table[clusters].astype(str)
     axes[-1].scatter(table["umap_1"], table["umap_2"], c=names.map(colours(names)), **dots)
     for name, centre in table.groupby(names)[["umap_1", "umap_2"]].median().iterrows():
-        axes[-1].annotate(name, centre, ha="center", va="center", size=6, weight="bold")
+        axes[-1].annotate(name, centre, ha="center", va="center", size=6, bbox=LABEL_BOX)
     axes[-1].set_title("DA clusters")
     for axis in axes:
         axis.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")

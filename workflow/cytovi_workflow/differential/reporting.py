@@ -38,10 +38,10 @@ def describe_methods(section: Section, name: str, designs: list[Design]) -> None
     terms = ", ".join(dict.fromkeys(term for design in designs for term in design.terms))
     section.method(
         f"For the comparison '{name}', all events of a donor were pooled. Abundance was tested by "
-        "a binomial model with a normal donor effect, and marker state by weighted regression of the "
-        f"donors' mean transformed values{f', adjusting for {terms}' if terms else ''}. Variances "
-        "were moderated by empirical Bayes, and the false discovery rate was controlled by the "
-        "Benjamini-Hochberg procedure.",
+        "a binomial model with a normal donor effect, and marker state by weighted regression of "
+        f"the donors' mean transformed values{f', adjusting for {terms}' if terms else ''}. "
+        "Variances were moderated by empirical Bayes, and the false discovery rate was controlled "
+        "by the Benjamini-Hochberg procedure.",
         *REFERENCES,
     )
 
@@ -70,7 +70,8 @@ def _finding(name: str, what: str, table: pd.DataFrame, names: list[str], fdr: f
     called = table[table["fdr"] <= fdr]
     several = table["contrast"].nunique() > 1
     top = [
-        f"{' '.join(row[names])} ({'higher' if row['effect'] > 0 else 'lower'}"
+        f"{' in '.join(map(figures.spoken, row[names[::-1]]))} "
+        f"({'higher' if row['effect'] > 0 else 'lower'}"
         f"{', ' + row['contrast'] if several else ''})"
         for _, row in called.head(NAMED).iterrows()
     ]

@@ -103,7 +103,7 @@ def state_table(
         )
         for group, name in enumerate(summary.groups):
             usable = counts[:, group] >= min_cells
-            matrices = _testable(design, summary.counts[:, group] * has_markers, usable)
+            matrices = _testable(design, summary.events * has_markers, usable)
             if matrices is None:
                 continue
             cells = counts[usable, group, None]

@@ -39,8 +39,13 @@ def region_scores(design: Design, counts: np.ndarray, used: np.ndarray | float =
     totals = np.maximum(counts.sum(axis=1), 1)
     shares = counts / totals[:, None]
     prior = PRIOR_CELLS * np.sum(weights**2 / totals) / 2 + 1e-12
-    test, reference = np.maximum(weights, 0) @ shares, np.maximum(-weights, 0) @ shares
-    return np.log2((test + prior) / (reference + prior))
+    sides = np.maximum([weights, -weights], 0)
+    means = sides @ shares + prior
+    pooled = means.mean(axis=0)
+    spread = sides.mean(axis=0) @ np.square(shares / pooled - 1)
+    # The log of a mean of fewer donors is lower, which would count against the smaller group.
+    logs = np.log2(means) + np.log2(1 + np.outer(np.square(sides).sum(axis=1), spread)) / 2
+    return logs[0] - logs[1]
 
 
 def cell_scores(design: Design, regions: Neighbourhoods, sample: np.ndarray) -> np.ndarray:
