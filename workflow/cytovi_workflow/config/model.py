@@ -71,10 +71,14 @@ class Training(Settings):
     """The peak of the schedule."""
     kl_weight: float = Field(default=1.0, gt=0)
     """Weight of the KL term after its warm-up."""
+    alignment: float = Field(default=1.0, ge=0)
+    """How hard batches are pulled together within each cell state. 0 is off."""
+    rigidity: float = Field(default=1.0, ge=0)
+    """How firmly the latent keeps the distances between the cells of one batch. 0 is off."""
     noise_floor: float = Field(default=0.02, ge=0)
     """The smallest deviation worth learning, on the model's scale (Normal likelihood)."""
-    adversary: Literal["panel", "batch", "technology", "none"] = "panel"
-    """What the adversarial classifier mixes. It is idle where there is only one."""
+    adversary: Literal["panel", "batch", "technology", "none"] = "none"
+    """What the paper's adversarial classifier mixes. It is idle where there is only one."""
     adversary_weight: float = Field(default=1.0, ge=0)
     """Its weight, constant over training. The paper uses 1 or 4 across technologies."""
 

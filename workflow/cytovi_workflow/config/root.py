@@ -33,7 +33,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {
         "scaling": {"method": "minmax", "by": "batch"},
         "model": {"dropout": 0.1, "encode_batch": False, "imputer": "decoder"},
-        "training": {"kl_weight": 1.0, "noise_floor": 0.0},
+        "training": {"alignment": 0, "rigidity": 0, "noise_floor": 0, "adversary": "panel"},
     }
 }
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cytovi_workflow.model.objective import Cells, Terms
+
 HIDDEN = 32
 
 
@@ -24,8 +26,9 @@ class Adversary(nn.Module):
             x = functional.linear(x.relu() if index else x, *tensors)
         return x.log_softmax(dim=1)
 
-    def forward(self, z: Tensor, group: Tensor) -> Tensor:
-        """Two losses in one: the classifier learns the true level, the encoder to suggest others."""
+    def forward(self, terms: Terms, cells: Cells, progress: float) -> Tensor:
+        """Two losses in one: the classifier learns the true level, the encoder to fool it."""
+        z, group = terms.z, cells.group
         levels = torch.arange(self.levels, device=z.device)
         truth = (self.level_of_group[group][:, None] == levels).float()
         learn = self._log_probabilities(z.detach(), frozen=False) * truth

@@ -39,8 +39,11 @@ def reproducible(seed: int, device: torch.device) -> Iterator[None]:
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    # Gradients of unlikely mixture components underflow, and a CPU is slow on such numbers.
+    torch.set_flush_denormal(True)
     try:
         with seeded(seed, device):
             yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(threads)

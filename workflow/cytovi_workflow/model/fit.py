@@ -32,7 +32,7 @@ def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> Cohor
     with reproducible(recipe.seed, device):
         inputs = Inputs.fit(cells, recipe)
         module = untrained(cells, inputs).module.to(device)
-        curve = train(module, inputs.tensors(cells, device), inputs.layout, recipe, checkpoint)
+        curve = train(module, inputs.tensors(cells, device), inputs, checkpoint)
         tensors = {name: tensor.clone() for name, tensor in module.state_dict().items()}
         model = CohortModel(inputs, tensors, curve)
         model.fit_imputer(cells)

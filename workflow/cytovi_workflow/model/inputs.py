@@ -62,6 +62,7 @@ class Inputs:
         layout, scaled = self.layout, self.scaled(cells)
         measured = ~np.isnan(scaled)
         conditions, condition = layout.conditions(cells.obs)
+        levels = np.unique(conditions[:, len(layout.continuous) :], axis=0, return_inverse=True)[1]
         boost = None
         if layout.labels:
             is_label = layout.label_codes(cells.obs)[:, None] == np.arange(len(layout.labels))
@@ -73,6 +74,7 @@ class Inputs:
             conditions=put(conditions),
             condition=put(condition),
             group=put(layout.group_codes(cells.obs)),
+            stratum=put(levels[condition]),
             label_boost=boost,
         )
 

@@ -16,6 +16,8 @@ from torch.nn import functional
 BATCH_NORM_EPS = 1e-3
 VARIANCE_EPS = 1e-4
 DECODER_EPS = 1e-6
+ENCODER_HEADS = ["z_encoder.mean_encoder", "z_encoder.var_encoder"]
+DECODER_HEADS = ["decoder.px_param1_decoder", "decoder.px_param2_decoder"]
 # Ten times stock's, since our schedule is short and the running statistics must keep up.
 BATCH_NORM_MOMENTUM = 0.1
 
@@ -95,11 +97,13 @@ class Network:
             decoder=[layer.folded() for layer in self.decoder],
         )
 
-    def _head(self, name: str, x: Tensor, columns: Tensor | None = None) -> Tensor:
-        weight, bias = self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
+    def _heads(self, names: list[str], x: Tensor, columns: Tensor | None = None) -> list[Tensor]:
+        """Several output layers as one matrix product."""
+        parts = [[self.tensors[f"{name}.{part}"] for name in names] for part in ("weight", "bias")]
         if columns is not None:
-            weight, bias = weight[columns], bias[columns]
-        return functional.linear(x, weight, bias)
+            parts = [[tensor[columns] for tensor in tensors] for tensors in parts]
+        outputs = functional.linear(x, *map(torch.cat, parts)).chunk(len(names), dim=1)
+        return [output.contiguous() for output in outputs]
 
     def encode(self, x: Tensor, condition: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
         """The posterior's mean and variance, from the encoded markers."""
@@ -107,8 +111,8 @@ class Network:
             x = layer(x, condition, training)
             if training and self.dropout:
                 x = _dropout(x, self.dropout)
-        variance = self._head("z_encoder.var_encoder", x).exp() + VARIANCE_EPS
-        return self._head("z_encoder.mean_encoder", x), variance
+        mean, log_variance = self._heads(ENCODER_HEADS, x)
+        return mean, log_variance.exp() + VARIANCE_EPS
 
     def _decoder_features(self, z: Tensor, condition: Tensor, training: bool) -> Tensor:
         for layer in self.decoder:
@@ -120,8 +124,7 @@ class Network:
     ) -> tuple[Tensor, Tensor]:
         """The likelihood's parameters: mean and deviation, or Beta's two concentrations."""
         features = self._decoder_features(z, condition, training)
-        first = self._head("decoder.px_param1_decoder", features, columns)
-        second = self._head("decoder.px_param2_decoder", features, columns)
+        first, second = self._heads(DECODER_HEADS, features, columns)
         if self.likelihood == "beta":
             first = functional.softplus(first) + DECODER_EPS
         return first, functional.softplus(second) + DECODER_EPS
@@ -131,7 +134,7 @@ class Network:
             first, second = self.decode(z, condition, columns=columns)
             return first / (first + second)
         features = self._decoder_features(z, condition, training=False)
-        return self._head("decoder.px_param1_decoder", features, columns)
+        return self._heads(DECODER_HEADS[:1], features, columns)[0]
 
     def distribution(self, first: Tensor, second: Tensor) -> torch.distributions.Distribution:
         """The likelihood with the parameters that `decode` gave."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
@@ -26,14 +27,20 @@ class Cells:
     condition: Tensor
     """Each cell's row of `conditions`."""
     group: Tensor
+    stratum: Tensor
+    """A code for each combination of group and categorical covariates."""
     label_boost: Tensor | None
     """Added to the prior's logits; all zero for a cell without a label."""
 
     def __len__(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def seen(self) -> Tensor:
+        return self.values if self.encoded is None else self.values.index_select(1, self.encoded)
+
     def __getitem__(self, rows: Tensor) -> Self:
-        per_cell = ["values", "measured", "condition", "group", "label_boost"]
+        per_cell = ["values", "measured", "condition", "group", "stratum", "label_boost"]
         present = {name: getattr(self, name) for name in per_cell}
         taken = {name: x.index_select(0, rows) for name, x in present.items() if x is not None}
         return replace(self, **taken)
@@ -78,8 +85,7 @@ def elbo_terms(network: Network, cells: Cells, training: bool, noise_floor: floa
     values tied at zero cannot drive a deviation to zero.
     """
     x, condition = cells.values, cells.conditions.index_select(0, cells.condition)
-    seen = x if cells.encoded is None else x.index_select(1, cells.encoded)
-    mean, variance = network.encode(seen, condition, training)
+    mean, variance = network.encode(cells.seen, condition, training)
     z = torch.addcmul(mean, variance.sqrt(), torch.randn_like(mean))
     first, second = network.decode(z, condition, training)
     if network.likelihood == "normal":

@@ -12,7 +12,12 @@ from torch import Tensor, nn
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.model.adversary import Adversary
-from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.alignment import Alignment
+from cytovi_workflow.model.rigidity import Rigidity
+from cytovi_workflow.scaling import scale
+import numpy as np
+from cytovi_workflow.model.minibatches import Minibatches
 from cytovi_workflow.model.network import Network
 from cytovi_workflow.model.objective import Cells, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
@@ -30,7 +35,7 @@ def schedule(recipe: Recipe, cells: Cells) -> tuple[int, int]:
         4096 if on_gpu else 512, max(128, len(cells) // 8)
     )
     markers = cells.values.shape[1]
-    steps = min(2000 + 10 * markers, max(600, 150 * len(cells) // batch_size))
+    steps = min(1400 + 10 * markers, max(600, 150 * len(cells) // batch_size))
     return recipe.training.steps or steps, batch_size
 
 
@@ -41,13 +46,20 @@ def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return order[held:], order[:held]
 
 
-def _penalties(recipe: Recipe, layout: Layout, latent_size: int) -> nn.ModuleList:
-    training, penalties = recipe.training, nn.ModuleList()
+def _penalties(inputs: Inputs, cells: Cells, latent_size: int) -> nn.ModuleList:
+    training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
         if levels.max() > 0:
             penalties.append(Adversary(latent_size, levels, training.adversary_weight))
-    return penalties
+    if training.rigidity:
+        knots = inputs.scaler.common[layout.encoded]
+        zero = scale(np.zeros((1, len(knots)), dtype=np.float32), knots)[0]
+        zero, span = (cells.values.new_tensor(x) for x in (zero, knots[:, -1] - knots[:, 0]))
+        penalties.append(Rigidity(cells, zero, span, training.rigidity))
+    if training.alignment and (strata := int(cells.stratum.max()) + 1) > 1:
+        penalties.append(Alignment(latent_size, strata, training.alignment))
+    return penalties.to(cells.values.device)
 
 
 def _refuse_collapse(network: Network, held_out: Cells) -> None:
@@ -62,24 +74,27 @@ def _refuse_collapse(network: Network, held_out: Cells) -> None:
 
 
 def train(
-    module: nn.Module, cells: Cells, layout: Layout, recipe: Recipe, checkpoint: Path | None = None
+    module: nn.Module, cells: Cells, inputs: Inputs, checkpoint: Path | None = None
 ) -> pd.DataFrame:
     """Fit `module` in place, on the device that it and `cells` are on. Returns the curve."""
+    recipe, layout = inputs.recipe, inputs.layout
     device, settings = cells.values.device, recipe.training
     tensors = module.state_dict(keep_vars=True)
     network = Network.of(tensors, recipe.model.likelihood, recipe.model.dropout)
-    penalties = _penalties(recipe, layout, len(tensors["z_encoder.mean_encoder.bias"])).to(device)
+    # Batches start alike in the encoder: random offsets can leave one stranded.
+    network.encoder[0].weight.detach()[:, cells.seen.shape[1] :] = 0
+    penalties = _penalties(inputs, cells, len(tensors["z_encoder.mean_encoder.bias"]))
     fit_rows, held_rows = split(len(cells), device)
-    held_out = cells[held_rows]
+    held_out, minibatches = cells[held_rows], Minibatches(fit_rows, cells)
     steps, batch_size = schedule(recipe, cells)
     log.info("Training on %d cells: %d steps of %d.", len(fit_rows), steps, batch_size)
 
     def loss_at(progress: float) -> Tensor:
-        batch = cells[fit_rows[torch.randint(len(fit_rows), (batch_size,), device=device)]]
+        batch = cells[minibatches.draw(batch_size)]
         terms = elbo_terms(network, batch, training=True, noise_floor=settings.noise_floor)
         warmth = min(1, progress / KL_WARM_UP_SHARE)
         loss = terms.reconstruction + warmth * settings.kl_weight * terms.kl
-        return sum((penalty(terms.z, batch.group) for penalty in penalties), loss)
+        return sum((penalty(terms, batch, progress) for penalty in penalties), loss)
 
     started = time.perf_counter()
 

@@ -1,0 +1,33 @@
+"""Minibatches in which every cell is as likely as any other, and neighbours share a batch."""
+
+import torch
+from torch import Tensor
+
+from cytovi_workflow.model.objective import Cells
+
+RUN = 16
+
+
+def in_runs(x: Tensor) -> Tensor:
+    """A minibatch's rows as runs by cells."""
+    return x.view(-1, RUN, x.shape[1])
+
+
+class Minibatches:
+    """Runs of `RUN` cells that share batch and covariates, in proportion to the cells there are."""
+
+    def __init__(self, rows: Tensor, cells: Cells) -> None:
+        # A continuous covariate that differs from cell to cell would leave a run one cell.
+        alike = cells.condition if len(cells.conditions) * RUN < len(cells) else cells.stratum
+        groups, order = alike[rows].sort(stable=True)
+        sizes = groups.bincount()
+        self.rows = rows[order]
+        self.size, self.start = sizes[groups, None], (sizes.cumsum(0) - sizes)[groups, None]
+
+    def draw(self, cells: int) -> Tensor:
+        runs, count, device = max(1, cells // RUN), len(self.rows), self.rows.device
+        # Evenly spaced from a random start, which keeps batch norm's statistics steady.
+        anchors = torch.arange(0, runs * count, count, device=device)
+        anchors = (anchors + torch.randint(count, (1,), device=device)) // runs
+        within = torch.randint(2**62, (runs, RUN), device=device) % self.size[anchors]
+        return self.rows[(self.start[anchors] + within).view(-1)]
