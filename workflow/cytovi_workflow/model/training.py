@@ -5,6 +5,7 @@ import logging
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -12,15 +13,14 @@ from torch import Tensor, nn
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.model.adversary import Adversary
-from cytovi_workflow.model.inputs import Inputs
 from cytovi_workflow.model.alignment import Alignment
-from cytovi_workflow.model.rigidity import Rigidity
-from cytovi_workflow.scaling import scale
-import numpy as np
+from cytovi_workflow.model.inputs import Inputs
 from cytovi_workflow.model.minibatches import Minibatches
 from cytovi_workflow.model.network import Network
 from cytovi_workflow.model.objective import Cells, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
+from cytovi_workflow.model.rigidity import Rigidity
+from cytovi_workflow.scaling import scale
 
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
