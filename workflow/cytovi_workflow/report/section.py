@@ -8,8 +8,8 @@ import pandas as pd
 import pypdfium2
 from matplotlib.figure import Figure
 
-from cytovi_workflow.report import style  # noqa: F401  (its settings keep PDF text editable)
 from cytovi_workflow.report.contents import INDEX, Contents, Item, Method, Topic
+from cytovi_workflow.report.style import plain_log_ticks
 from cytovi_workflow.tables import write_table
 
 RASTER_DPI = 200
@@ -53,6 +53,7 @@ class Section:
 
     def figure(self, name: str, figure: Figure, source: pd.DataFrame, caption: str) -> None:
         """Save a figure as PDF and PNG, beside the table it was drawn from."""
+        plain_log_ticks(figure)
         # Left to itself, savefig draws a figure once more just to lay it out.
         if engine := figure.get_layout_engine():
             engine.execute(figure)

@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterMathtext, NullFormatter
 
 from cytovi_workflow.report.palette import GREY, OKABE_ITO, colours, natural_order
 
@@ -15,6 +16,7 @@ __all__ = [
     "colours",
     "natural_order",
     "panels",
+    "plain_log_ticks",
     "short",
 ]
 
@@ -54,3 +56,12 @@ def panels(
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def plain_log_ticks(figure: Figure) -> None:
+    """A log axis writes its ticks as formulas, which would be printed unparsed."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter("{x:g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+            axis.set_minor_formatter(NullFormatter())
