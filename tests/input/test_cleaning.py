@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from instruments import float_file, flow_events
 
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.ingest.request import Inputs, Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.samples import read_samples
+from instruments import float_file, flow_events
 
 N = 20_000
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from instruments import float_file, flow_events
 
 from cytovi_workflow import read_fcs
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import ingest_sample
+from instruments import float_file, flow_events
 
 SPILL = np.array([[1, 0.3, 0.05], [0.1, 1, 0.2], [0, 0.15, 1]])
 DETECTORS = ["FL1-A", "FL2-A", "FL3-A"]

@@ -3,7 +3,6 @@ import flowio
 import numpy as np
 import pandas as pd
 import pytest
-from instruments import float_file, flow_events
 
 from cytovi_workflow import read_fcs
 from cytovi_workflow.config.ingest import Export
@@ -11,6 +10,7 @@ from cytovi_workflow.fcs import write
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.store import read_events
 from cytovi_workflow.steps import export, ingest
+from instruments import float_file, flow_events
 
 
 @pytest.mark.parametrize("is_large", [False, True])

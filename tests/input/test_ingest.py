@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from flowutils.transforms import logicle
-from instruments import float_file, flow_events
 from scipy import sparse
 
 from cytovi_workflow import read_fcs
@@ -18,6 +17,7 @@ from cytovi_workflow.ingest.cofactors import estimate_cofactor
 from cytovi_workflow.ingest.request import Inputs, MarkerRow, Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.samples import Sample, read_samples
+from instruments import float_file, flow_events
 
 RAW = np.array([-2e4, -300, -1, 0, 0.5, 70, 4000, 262143, 3e6], np.float32)
 LOGICLE = {"method": "logicle", "t": 262144, "w": 0.8, "m": 4.5, "a": 0.2}

@@ -3,7 +3,6 @@ import shutil
 import numpy as np
 import pytest
 import yaml
-from instruments import float_file, flow_events
 
 from cytovi_workflow.config.model import Model
 from cytovi_workflow.config.root import load_config
@@ -13,6 +12,7 @@ from cytovi_workflow.ingest.preflight import input_problems
 from cytovi_workflow.ingest.request import Inputs, MarkerRow, read_marker_sheet
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.samples import read_samples
+from instruments import float_file, flow_events
 
 
 def test_every_problem_is_listed_at_once(tmp_path):

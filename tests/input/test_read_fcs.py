@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from instruments import fcs_bytes, float_file, layout
 
 from cytovi_workflow import read_fcs
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.fcs.read import FcsFile
+from instruments import fcs_bytes, float_file, layout
 
 VALUES = np.arange(1, 31).reshape(10, 3)
 DATA = VALUES.astype("<u2").tobytes()

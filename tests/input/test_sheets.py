@@ -61,6 +61,12 @@ def test_names_stay_text_and_paths_start_at_the_sheet(tmp_path):
     assert third.name == "../a b" and third.stem.startswith("_._a b")
 
 
+def test_a_decimal_comma_is_read_unless_it_may_mark_thousands(tmp_path):
+    (tmp_path / "s.csv").write_text("sample;file;age;dose\n1,5;a;31,5;1,500\nb;b;40;2\n")
+    first, _ = read_samples(tmp_path / "s.csv")
+    assert (first.name, first.metadata) == ("1,5", {"age": "31.5", "dose": "1,500"})
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.text("aA/_ é{", max_size=3) | st.just("é" * 300), max_size=8))
 def test_file_names_are_safe_and_distinct_on_any_file_system(names):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from instruments import float_file, flow_events
 
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import ingest_sample
+from instruments import float_file, flow_events
 
 GATING_ML = "http://www.isac-net.org/std/Gating-ML/v2.0"
 SPILL = np.array([[1, 0.5], [0, 1]])

@@ -61,6 +61,16 @@ def file_name(name: str, unsafe: str, taken: set[str]) -> str:
     return unique
 
 
+def _mend_decimal_commas(rows: list[dict[str, str]]) -> None:
+    """Columns of numbers like 31,5 get points. One with only numbers like 1,500 is left as text."""
+    for column in rows[0].keys() - {"sample", "file", "batch", "panel", "donor"}:
+        cells = [row[column] for row in rows if row[column]]
+        is_numeric = all(re.fullmatch(r"-?\d+(,\d+)?", cell) for cell in cells)
+        if is_numeric and any(re.search(r"^-?0,|,(?!\d{3}$)", cell) for cell in cells):
+            for row in rows:
+                row[column] = row[column].replace(",", ".")
+
+
 def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]:
     """Read the sheet. Blanks and duplicates pass, so that preflight can list them with the rest.
 
@@ -78,6 +88,7 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
     rows = read_sheet(sheet, ["sample", "file"], optional)
     if not rows:
         raise WorkflowError(f"{sheet} lists no samples.")
+    _mend_decimal_commas(rows)
     keys: set[str] = set()
     stems: set[str] = set()
     samples = []

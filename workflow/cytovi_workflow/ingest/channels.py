@@ -92,8 +92,7 @@ class Channel(BaseModel):
     transform: Description = {"method": "none"}
 
     def is_spelt(self, name: str) -> bool:
-        spellings = (self.detector, bare(self.detector), self.stain)
-        return name.casefold() in (tidy(spelling).casefold() for spelling in spellings if spelling)
+        return name.casefold() in _spellings(self.detector, self.stain)
 
     @property
     def mass(self) -> int | None:
@@ -110,6 +109,11 @@ class Channel(BaseModel):
 def bare(detector: str) -> str:
     """A detector's name without the marks of a compensated export."""
     return COMPENSATED.sub("", detector)
+
+
+@cache
+def _spellings(detector: str, stain: str) -> set[str]:
+    return {tidy(text).casefold() for text in (detector, bare(detector), stain) if text}
 
 
 def _names_a_marker(name: str) -> bool:
@@ -146,6 +150,7 @@ def _recognise(detector: str, stain: str, has_stains: bool) -> tuple[Role, str, 
     return "ignore", detector, UNNAMED
 
 
+@cache
 def row_problems(row: MarkerRow) -> list[str]:
     problems = []
     for column, choices in (("role", get_args(Role)), ("transform", get_args(Method))):

@@ -1,6 +1,7 @@
 """Find every problem with a cohort's inputs from headers and a few thousand events a file."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,13 +13,13 @@ from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.ingest import suitability
 from cytovi_workflow.ingest.channels import find_channel, row_problems
 from cytovi_workflow.ingest.labels import read_labels
-from cytovi_workflow.ingest.numbers import to_number
 from cytovi_workflow.ingest.plan import Plan, plan_channels, plan_compensation
 from cytovi_workflow.ingest.request import SCOPES, Inputs, Request
 from cytovi_workflow.markers import marker_key
 from cytovi_workflow.samples import Sample, some
 
 SMALLEST_BACKBONE = 3
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def _hint(name: str, choices: Iterable[str]) -> str:
@@ -52,10 +53,8 @@ def sheet_problems(samples: Sequence[Sample], model: Model) -> Iterator[str]:
             if len(spellings) > 1:
                 yield f"The column '{column}' has {some(spellings)}, which differ only in case."
         for value in filter(None, by_value) if column in model.continuous_covariates else []:
-            try:
-                to_number(value)
-            except ValueError:
-                yield f"The continuous covariate '{column}' holds '{value}', which is no number."
+            if not PLAIN_NUMBER.fullmatch(value):
+                yield f"The continuous covariate '{column}' holds '{value}', not a plain number."
 
 
 def scope_problems(samples: Sequence[Sample], inputs: Inputs) -> Iterator[str]:

@@ -68,11 +68,10 @@ def describe_cleaning(section: Section, records: qc.Records) -> None:
 def describe_channels(section: Section, records: qc.Records) -> None:
     samples, channels = qc.sample_table(records), qc.channel_table(records)
     for how, names in samples.groupby("compensation")["sample"]:
-        section.note(
-            f"Compensation {how.replace('none:', 'was not applied:')} ({len(names)} files)."
-        )
+        files = f"{len(names)} of {len(samples)} files"
+        section.note(f"Compensation of {files}: {how.replace('none:', 'none;')}.")
         if how.startswith("from"):
-            section.method(f"{len(names)} files were compensated with the spillover matrix {how}.")
+            section.method(f"A spillover matrix {how} was used to compensate {files}.")
         elif "no matrix" in how and any(
             channel.role == "marker" and channel.transform["method"] != "none"
             for channel in records[names.iloc[0]].channels

@@ -12,7 +12,8 @@ from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.fcs.export import export_sample, label_column, numbering, read_texts
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.source import open_source
-from cytovi_workflow.ingest.store import read_header, read_record
+from cytovi_workflow.ingest.store import Header, read_header, read_record
+from cytovi_workflow.ingest.transforms import Description
 from cytovi_workflow.markers import marker_key
 from cytovi_workflow.tables import write_table
 
@@ -31,6 +32,14 @@ def _numbers(samples: list[Path]) -> dict[str, dict[str, int]]:
     return {channel: numbering(found) for channel, found in names.items() if found}
 
 
+def _transforms(headers: list[Header]) -> dict[str, Description]:
+    return {
+        marker_key(marker): transform
+        for header in reversed(headers)
+        for marker, transform in zip(header.markers, header.transforms, strict=True)
+    }
+
+
 def run(
     samples: list[Path],
     events: list[Path],
@@ -44,27 +53,30 @@ def run(
             raise WorkflowError(
                 f"To export '{settings.layer}', set outputs.{settings.layer}: true."
             )
-    own = [
-        dict(zip(map(marker_key, header.markers), header.transforms, strict=True))
-        for header in map(read_header, events)
-    ]
-    elsewhere = {
+    headers = list(map(read_header, events))
+    anywhere = {
         marker_key(marker): transform
         for path in reference_transforms
         for marker, transform in json.loads(path.read_text("utf-8")).items()
     }
-    elsewhere |= {key: transform for measured in own[::-1] for key, transform in measured.items()}
+    anywhere |= _transforms(headers)
+    # An imputed marker takes the scale of the first sample to measure it, best of like technology.
+    elsewhere = {
+        technology: anywhere | _transforms([h for h in headers if h.technology == technology])
+        for technology in {header.technology for header in headers}
+    }
     numbers = _numbers(samples)
 
     folder.mkdir()
-    for results, store, measured, source in zip(samples, events, own, sources, strict=True):
+    for results, store, header, source in zip(samples, events, headers, sources, strict=True):
         channels = Record.model_validate_json(read_record(store)).channels
         copied = [
             c for c in channels if settings.scatter_and_time and c.role in ("scatter", "time")
         ]
         original = (open_source(*source), copied) if copied else None
         path = folder / f"{results.stem}.fcs"
-        export_sample(results, path, settings.layer, measured, elsewhere, numbers, original)
+        scales = _transforms([header]), elsewhere[header.technology]
+        export_sample(results, path, settings.layer, *scales, numbers, original)
     rows = [
         (channel, n, name) for channel, by_name in numbers.items() for name, n in by_name.items()
     ]
