@@ -40,7 +40,7 @@ def test_the_files_matrix_is_matched_by_detector(tmp_path, keywords):
     "text",
     [
         "FL1-A,FL2-A,FL3-A\n1,0.3,0.05\n0.1,1,0.2\n0,0.15,1\n",
-        "Run 1\n\n;FL1-A :: CD1;FL2-A :: CD2;FL3-A\nFL3-A;0;15;100\nFL1-A;100;30,0;5\nFL2-A;10;100;20\n",
+        "Run 1\n\n;FL1-A :: CD1;FL2-A;FL3-A\nFL3-A;0;15;100\nFL1-A;100;30,0;5\nFL2-A;10;100;20\n",
         "FL1.A\tFL2.A\tFL3.A\nFL1.A\t1\t0.3\t0.05\nFL2.A\t0.1\t1\t0.2\nFL3.A\t0\t0.15\t1\n",
     ],
 )

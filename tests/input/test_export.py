@@ -19,9 +19,9 @@ def test_another_reader_returns_what_was_written(tmp_path, monkeypatch, is_large
         monkeypatch.setattr(write, "LARGEST_HEADER_OFFSET", 100)
     values = np.random.default_rng(0).normal([-500, 0, 1e6], 100, (50, 3)).astype(np.float32)
     path = tmp_path / "a.fcs"
-    write.write_fcs(path, np.array_split(values, 3), ["A", "B/1", "C"], ["F4/80", "", "TCRγδ"])
+    write.write_fcs(path, np.array_split(values, 3), ["A", "B/1", "C"], ["F4/80", "", "TCRδ"])
     theirs = flowio.FlowData(path, ignore_offset_discrepancy=is_large)
-    assert (theirs.version, theirs.pns_labels) == ("3.1", ["F4/80", "", "TCRγδ"])
+    assert (theirs.version, theirs.pns_labels) == ("3.1", ["F4/80", "", "TCRδ"])
     assert (theirs.header["data_stop"] == 0) == is_large
     np.testing.assert_array_equal(theirs.as_array(), values)
     np.testing.assert_array_equal(read_fcs(path).X, values)

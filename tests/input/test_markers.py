@@ -19,7 +19,7 @@ SPELLINGS = [
     ["CD14"],
     ["CD8", "CD8a", "CD8\N{GREEK SMALL LETTER ALPHA}"],
     ["CD8b"],
-    ["TCRgd", "TCRγδ", "gdTCR"],
+    ["TCRgd", "TCR\u03b3δ", "gdTCR"],
     ["TCR-AB", "TCRab"],
     ["NK1.1", "NK1/1"],
     ["B220", "CD45R"],

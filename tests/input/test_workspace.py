@@ -12,7 +12,8 @@ SPILL = np.array([[1, 0.5], [0, 1]])
 
 def population(name, channel, inner=""):
     return f"""<Population name="{name}" owningGroup="" count="0"><Gate><gating:RectangleGate>
-        <gating:dimension gating:min="3000"><data-type:fcs-dimension data-type:name="Comp-{channel}"/>
+        <gating:dimension gating:min="3000">
+        <data-type:fcs-dimension data-type:name="Comp-{channel}"/>
         </gating:dimension></gating:RectangleGate></Gate><Subpopulations>{inner}</Subpopulations>
         </Population>"""
 

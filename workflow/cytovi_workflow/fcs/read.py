@@ -169,8 +169,8 @@ class FcsFile:
             return
         edges = np.cumsum([0, *self.widths])
         if any(edges % 8):
-            bits = np.unpackbits(raw, bitorder="little" if little else "big")
-            bits = bits[bit : bit + len(block) * event].reshape(len(block), event)
+            stream = np.unpackbits(raw, bitorder="little" if little else "big")
+            bits = stream[bit : bit + len(block) * event].reshape(len(block), event)
         for column, parameter in enumerate(self.parameters):
             low, high = edges[column : column + 2]
             if any(edges % 8):

@@ -43,7 +43,7 @@ def write_fcs(
         raise ValueError(f"$PnN must be unique, not blank and without commas: {list(detectors)}")
 
     def text(events: int, begin: int, end: int, ranges: Sequence[int]) -> bytes:
-        channels = {}
+        channels: dict[str, str] = {}
         rows = zip(detectors, markers or [""] * len(detectors), ranges, strict=True)
         for n, (detector, marker, top) in enumerate(rows, 1):
             fields = {"N": detector, "S": marker, "B": "32", "E": "0,0", "R": str(top)}

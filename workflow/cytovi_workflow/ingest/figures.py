@@ -92,7 +92,8 @@ def marker_histograms(
         axes.text(left + 0.45, bottom + 0.95, title, ha="center", va="top", fontsize=6)
         for kind, transform in scales.items():
             values = transforms.apply(raw, transform).astype(float)
-            counts, edges = np.histogram(values, BINS, np.quantile(values, [0.001, 0.999]))
+            low, high = np.quantile(values, [0.001, 0.999]).tolist()
+            counts, edges = np.histogram(values, BINS, (low, high))
             height = bottom + 0.65 * np.sqrt(counts / max(counts.max(), 1))
             shapes[kind].append(_outline(left + np.linspace(0, 0.9, BINS + 1), bottom, height))
             names = {"technology": technology, "marker": marker, "scale": kind}

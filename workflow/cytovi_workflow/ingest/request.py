@@ -51,12 +51,17 @@ def read_marker_sheet(path: str | None) -> list[MarkerRow]:
     if path is None:
         return []
     columns = list(MarkerRow.model_fields)
-    rows = read_sheet(Path(path), ["marker"], columns)
+    try:
+        rows = read_sheet(Path(path), ["marker"], columns)
+    except WorkflowError:
+        rows = read_sheet(Path(path), ["channel"], columns)
     for name in rows[0] if rows else []:
         close = get_close_matches(name.lower(), columns, 1, 0.8)
         if name not in columns and close and close[0] not in rows[0]:
             raise WorkflowError(f"{path} has the column '{name}': did you mean '{close[0]}'?")
-    parsed = [MarkerRow(**row | {"channel": row.get("channel") or row["marker"]}) for row in rows]
+    parsed = [
+        MarkerRow(**row | {"channel": row.get("channel") or row.get("marker", "")}) for row in rows
+    ]
     return sorted(parsed, key=lambda row: (bool(row.sample), bool(row.batch), bool(row.panel)))
 
 

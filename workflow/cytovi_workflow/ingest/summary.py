@@ -80,7 +80,7 @@ def describe_channels(section: Section, records: qc.Records) -> None:
                 f"{some(names, 3)} had no spillover matrix and were taken as compensated."
             )
 
-    used = defaultdict(set)
+    used: dict[str, set[str]] = defaultdict(set)
     for record in records.values():
         used[record.technology] |= {
             describe(c.transform) for c in record.channels if c.role == "marker"

@@ -30,7 +30,8 @@ def pulse_excess(area: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, floa
     width = np.log(area[valid]) - size
     step, widths = np.round(thinned(size) / 0.1), thinned(width)
     steps, counts = np.unique(step, return_counts=True)
-    steps, counts = steps[counts >= min(10, counts.max())], counts[counts >= min(10, counts.max())]
+    filled = counts >= min(10, int(counts.max()))
+    steps, counts = steps[filled], counts[filled]
     singlet = np.array([np.quantile(widths[step == one], 0.3) for one in steps])
     # Where doublets outnumber the singlets of their height, they would pass for the norm.
     main = counts.argmax()
