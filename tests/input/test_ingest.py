@@ -87,7 +87,7 @@ def test_a_request_holds_only_what_concerns_its_sample(tmp_path):
 
 def test_raw_values_left_untransformed_get_a_caution(tmp_path):
     file = float_file(tmp_path / "a.fcs", flow_events(200))
-    _, record = ingest_sample(Request(file=file, transform={"method": "none"}))
+    _, record = ingest_sample(Request(file=file, transform={"method": "None"}))
     assert record.notes == ["The transform is `none`, but the values look raw."]
 
 

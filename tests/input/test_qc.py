@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pandas as pd
-from instruments import float_file, flow_events
 
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.steps import ingest, qc
+from instruments import float_file, flow_events
 
 
 def test_every_event_and_channel_is_accounted_for_however_odd_the_file(tmp_path):

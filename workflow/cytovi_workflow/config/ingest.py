@@ -1,13 +1,14 @@
 """Settings for reading, compensating, cleaning and exporting files."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from cytovi_workflow.config.base import Settings
 
 Technology = Literal["flow", "spectral", "cytof", "citeseq"]
 Method = Literal["arcsinh", "logicle", "log1p", "none"]
+ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
 class Logicle(Settings):
@@ -32,7 +33,7 @@ class Logicle(Settings):
 class Scale(Settings):
     """One transform."""
 
-    method: Method | None = None
+    method: Annotated[Method | None, ANY_CASE] = None
     """Default: `arcsinh`. `none` is for data that are already transformed."""
     cofactor: float | None = Field(default=None, gt=0)
     """Of arcsinh. Default: 500 for flow, 2,000 for spectral flow, 5 for CyTOF and CITE-seq."""
@@ -43,9 +44,9 @@ class Transform(Scale):
 
     logicle: Logicle = Logicle()
     """Parameters of `method: logicle`."""
-    technology: Technology | None = None
+    technology: Annotated[Technology | None, ANY_CASE] = None
     """Of samples with none in the sheet's `technology` column. Default: recognised."""
-    by_technology: dict[Technology, Scale] = {}
+    by_technology: dict[Annotated[Technology, ANY_CASE], Scale] = {}
     """Another method or cofactor for one technology of a mixed cohort."""
     check: bool = True
     """Whether preflight refuses a transform that does not suit the values."""
@@ -54,7 +55,7 @@ class Transform(Scale):
 class Compensation(Settings):
     """Where the spillover matrix comes from."""
 
-    source: Literal["auto", "file", "workspace", "none"] = "auto"
+    source: Annotated[Literal["auto", "file", "workspace", "none"], ANY_CASE] = "auto"
     """`auto`: `matrix`, else the workspace's, else the file's; never on compensated data."""
     matrix: str | None = None
     """A CSV of spillover, headed by detectors. The sheet's `spillover` sets one per sample."""

@@ -94,7 +94,7 @@ def marker_histograms(
             values = transforms.apply(raw, transform).astype(float)
             low, high = np.quantile(values, [0.001, 0.999]).tolist()
             counts, edges = np.histogram(values, BINS, (low, high))
-            height = bottom + 0.65 * np.sqrt(counts / max(counts.max(), 1))
+            height = bottom + 0.65 * np.sqrt(counts / max(int(counts.max()), 1))
             shapes[kind].append(_outline(left + np.linspace(0, 0.9, BINS + 1), bottom, height))
             names = {"technology": technology, "marker": marker, "scale": kind}
             tables.append(pd.DataFrame(names | {"from": edges[:-1], "events": counts}))
