@@ -1,6 +1,7 @@
 """Figures of cleaning and of the transforms. Each comes with the table that it shows."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.qc import Pooled
 from cytovi_workflow.ingest.record import Step
-from cytovi_workflow.report.style import OKABE_ITO, colours, panels
+from cytovi_workflow.report.style import OKABE_ITO, panels, short
 
 MOST_SAMPLES = 40
 KEPT, REMOVED = "#9DB4C4", OKABE_ITO[5]
@@ -29,13 +30,19 @@ def losses(steps: pd.DataFrame) -> tuple[Figure, pd.DataFrame]:
     shown = percent.loc[percent.sum(axis=1).nlargest(MOST_SAMPLES).index[::-1]]
     figure, (axes,) = panels(size=(6.5, 1.2 + 0.14 * len(shown)))
     left = np.zeros(len(shown))
-    for step, colour in colours(shown.columns).items():
+    palette = dict(
+        zip(["doublets", "dead", "unstable", "saturated", "no DNA"], OKABE_ITO, strict=False)
+    )
+    others = cycle(OKABE_ITO[len(palette) :])
+    for step in shown.columns[shown.any()]:
+        colour = palette.get(step) or next(others)
         axes.barh(range(len(shown)), shown[step], left=left, color=colour, label=step)
         left = left + shown[step].to_numpy()
-    axes.set_yticks(range(len(shown)), [name[:40] for name in shown.index], fontsize=6)
+    axes.set_yticks(range(len(shown)), [short(name, 40) for name in shown.index], fontsize=6)
     axes.set(xlabel="events removed (%)", xlim=(0, max(1.05 * left.max(), 1)))
     axes.set_ylim(-0.6, len(shown) - 0.4)
-    figure.legend(loc="outside right upper", frameon=False)
+    if left.any():
+        figure.legend(loc="outside right upper", frameon=False)
     return figure, percent.reset_index()
 
 
@@ -61,7 +68,7 @@ def step_ridges(steps: Mapping[str, Step]) -> tuple[Figure, pd.DataFrame]:
                 _outline(edges, middle, len(labels) + total),
             ]
             axes.add_collection(PolyCollection(shapes, facecolors=[KEPT, REMOVED], linewidths=0))
-            labels.append(f"{name[:40]}  {1 - step.events_out / step.events_in:.1%}")
+            labels.append(f"{short(name, 40)}  {1 - step.events_out / step.events_in:.1%}")
             columns = {"signal": signal, "from": edges[:-1], "kept": kept, "removed": removed}
             tables.append(pd.DataFrame({"sample": name} | columns))
         axes.autoscale_view()
@@ -83,7 +90,7 @@ def marker_histograms(
     for index, ((technology, marker), (raw, used)) in enumerate(pooled.items()):
         left, bottom = index % columns, -(index // columns)
         scales = {"used": used}
-        title = f"{marker[:18]}{f' ({technology})' if is_mixed else ''}"
+        title = f"{short(marker, 18)}{f' ({technology})' if is_mixed else ''}"
         if np.isfinite(estimate := estimates.get((technology, marker), np.nan)):
             scales["estimate"] = {"method": "arcsinh", "cofactor": estimate}
             title += f"\n{used.get('cofactor', used['method'])}, estimate {estimate:g}".replace(
