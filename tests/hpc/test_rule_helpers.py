@@ -14,11 +14,14 @@ from cytovi_workflow.rules import gpu_resources, needs, shares
 from running import REPOSITORY
 
 
-def test_needs_follow_the_input_and_double_on_each_retry():
+def test_needs_follow_the_input_and_double_on_each_retry(tmp_path):
     resources = needs(1000, 5, memory_per_mb=3, minutes_per_gb=10)
 
     def asked(size_mb, attempt):
-        files = SimpleNamespace(size_mb=size_mb)
+        files = [tmp_path / "a", tmp_path / "b"]
+        for file in files:
+            file.touch()
+            os.truncate(file, size_mb * 500_000)
         return [resources[name](None, files, attempt) for name in ("mem_mb", "runtime")]
 
     assert [asked(0, 1), asked(500, 1), asked(500, 3)] == [[1000, 5], [2500, 10], [10000, 40]]

@@ -108,16 +108,21 @@ def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Cal
     return {"fingerprint": fingerprint, "command": command}
 
 
+def _megabytes(files: Iterable[str]) -> float:
+    """Not `input.size_mb`, which starts an event loop, and warns where one is running."""
+    return sum(Path(file).stat().st_size for file in files) / 1e6
+
+
 def needs(
     memory_mb: int, minutes: int, *, memory_per_mb: float = 0, minutes_per_gb: float = 0
 ) -> dict[str, Callable[..., int]]:
     """The `resources` of a rule: a base plus a share of its input's size, doubled on each retry."""
 
     def memory(wildcards: Any, input: Any, attempt: int) -> int:
-        return int((memory_mb + memory_per_mb * input.size_mb) * 2 ** (attempt - 1))
+        return int((memory_mb + memory_per_mb * _megabytes(input)) * 2 ** (attempt - 1))
 
     def runtime(wildcards: Any, input: Any, attempt: int) -> int:
-        return int((minutes + minutes_per_gb * input.size_mb / 1000) * 2 ** (attempt - 1))
+        return int((minutes + minutes_per_gb * _megabytes(input) / 1000) * 2 ** (attempt - 1))
 
     return {"mem_mb": memory, "runtime": runtime}
 

@@ -35,7 +35,7 @@ rule overview:
 
 # In the order of the methods: the data, the model, and then what was found with it.
 BEFORE_MODEL = [OVERVIEW["cohort"], "<results>/figures/input"]
-BEFORE_MODEL += [folder for folder in SECTIONS if folder.endswith("/figures/mapping")]
+BEFORE_MODEL += [folder for folder in SECTIONS if folder == "<results>/figures/mapping"]
 
 
 rule report:
