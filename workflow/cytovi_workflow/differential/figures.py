@@ -1,21 +1,22 @@
 """The figures of a comparison. Each is drawn from the table that is saved beside it."""
 
-from textwrap import shorten
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cytovi_workflow.report.style import DIVERGING, OKABE_ITO, SEQUENTIAL, colours, panels
+from cytovi_workflow.report import plots
+from cytovi_workflow.report.style import (
+    DIVERGING,
+    GREY,
+    OKABE_ITO,
+    SEQUENTIAL,
+    colours,
+    panels,
+    short,
+)
 
-MOST_PANELS = 24
+MOST_PANELS = 12
 MOST_LABELS = 8
-GREY = "#BBBBBB"
-LABEL_BOX = {"facecolor": "white", "alpha": 0.7, "pad": 0.6, "linewidth": 0}
-
-
-def _short(text: object, width: int = 40) -> str:
-    return shorten(str(text), width, placeholder="…").removeprefix("…") or str(text)[:width]
 
 
 def spoken(name: str) -> str:
@@ -41,13 +42,15 @@ def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> F
             at = np.array([row["effect"], row["height"]])
             if not any((np.abs(at - other) < reach).all() for other in placed):
                 placed.append(at)
-                text = _short(": ".join(row[names]), 28)
+                text = short(": ".join(row[names]), 28)
                 axis.annotate(text, at, (0, 4), textcoords="offset points", ha="center", size=7)
-        axis.set(title=_short(contrast), xlabel=effect, ylabel="-log10 p")
+        axis.set(title=short(contrast, 45), xlabel=effect, ylabel="-log10 p")
     return figure
 
 
-def frequencies(table: pd.DataFrame, kind: str, order: list[str], across: str) -> Figure:
+def frequencies(
+    table: pd.DataFrame, kind: str, order: list[str], across: str, palette: dict[str, str]
+) -> Figure:
     """One panel per group of cells and one point per donor; lines join a pair."""
     shown = order[:MOST_PANELS]
     continuous = pd.api.types.is_numeric_dtype(table["group"])
@@ -60,18 +63,18 @@ def frequencies(table: pd.DataFrame, kind: str, order: list[str], across: str) -
         if groups:
             jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(rows))
             x = rows["group"].map(groups.index) + jitter
-            colour = rows["group"].map(colours(groups))
+            colour = rows["group"].map(palette).fillna("#555555")
             slant = {"rotation": 40, "ha": "right"} if len("".join(groups)) > 18 else {}
-            axis.set_xticks(range(len(groups)), [_short(group, 20) for group in groups], **slant)
+            axis.set_xticks(range(len(groups)), [short(group, 20) for group in groups], **slant)
             axis.set_xlim(-0.5, len(groups) - 0.5)
             medians = rows.groupby("group")["percent"].median()[groups]
             axis.plot(range(len(groups)), medians, "k_", markersize=18, zorder=3)
         for _, pair in rows.assign(x=x).dropna(subset="pair").sort_values("x").groupby("pair"):
             axis.plot(pair["x"], pair["percent"], color=GREY, linewidth=0.5, zorder=1)
-        axis.scatter(x, rows["percent"], 9, colour, linewidths=0, zorder=2)
+        axis.scatter(x, rows["percent"], 9, colour, linewidths=0, zorder=2, clip_on=False)
         axis.set_ylim(0, 1.1 * rows["percent"].max() or 1)
-        axis.locator_params("y", nbins=3)
-        axis.set_title(_short(spoken(name), 26))
+        axis.locator_params("y" if groups else "both", nbins=3)
+        axis.set_title(short(spoken(name), 20))
     figure.supylabel("% of events", size=8)
     figure.supxlabel(across, size=8)
     return figure
@@ -91,11 +94,11 @@ def scores_on_umap(table: pd.DataFrame, scores: dict[str, str], clusters: str, u
         )
         points.set_clim(-limit, limit)
         figure.colorbar(points, ax=axis, label=unit, shrink=0.7)
-        axis.set(title=_short(title), facecolor="#E6E6E6")
+        axis.set(title=short(title, 40), facecolor="#E6E6E6")
     names = table[clusters].astype(str)
-    axes[-1].scatter(table["umap_1"], table["umap_2"], c=names.map(colours(names)), **dots)
-    for name, centre in table.groupby(names)[["umap_1", "umap_2"]].median().iterrows():
-        axes[-1].annotate(name, centre, ha="center", va="center", size=6, bbox=LABEL_BOX)
+    umap = table[["umap_1", "umap_2"]].to_numpy()
+    plots.umap_by(axes[-1], umap, names, colours(names))
+    plots.name_islands(axes[-1], umap, names)
     axes[-1].set_title("DA clusters")
     for axis in axes:
         axis.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")
@@ -108,8 +111,8 @@ def heatmap(table: pd.DataFrame, unit: str, limit: float | None = None) -> Figur
     figure, (axis,) = panels(size=size)
     scale = (DIVERGING, -limit, limit) if limit else (SEQUENTIAL, 0, 1)
     image = axis.imshow(table, scale[0], vmin=scale[1], vmax=scale[2], aspect="auto")
-    axis.set_xticks(range(table.shape[1]), map(_short, table.columns), rotation=90)
-    axis.set_yticks(range(table.shape[0]), map(_short, table.index))
+    axis.set_xticks(range(table.shape[1]), map(short, table.columns), rotation=90)
+    axis.set_yticks(range(table.shape[0]), map(short, table.index))
     axis.set(xlabel=table.columns.name, ylabel=table.index.name)
     figure.colorbar(image, ax=axis, label=unit, shrink=0.7)
     return figure

@@ -88,6 +88,7 @@ def show_tests(
     frequencies: pd.DataFrame,
     abundance: pd.DataFrame,
     state: pd.DataFrame,
+    palette: dict[str, str],
 ) -> None:
     """`kind` is the column that names the groups of cells."""
     words, fdr = kind.replace("_", " "), comparison.fdr
@@ -95,7 +96,7 @@ def show_tests(
     if order:
         section.figure(
             f"frequencies_{kind}",
-            figures.frequencies(frequencies, kind, order, comparison.column),
+            figures.frequencies(frequencies, kind, order, comparison.column, palette),
             frequencies,
             f"Frequency of each {words}, smallest p first (at most {figures.MOST_PANELS}). A point "
             "is a donor, a bar a median, and a line joins a pair.",

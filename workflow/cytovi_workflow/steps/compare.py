@@ -8,10 +8,11 @@ from cytovi_workflow import keys
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.differential import reporting
 from cytovi_workflow.differential.annotation import read_cell_types
-from cytovi_workflow.differential.design import Sheet, designs, overall_design
+from cytovi_workflow.differential.design import Sheet, designs, find_column, overall_design
 from cytovi_workflow.differential.sample_tests import abundance_table, all_contrasts, state_table
 from cytovi_workflow.differential.summary import Summary
 from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.style import colours
 from cytovi_workflow.tables import write_table
 
 log = logging.getLogger(__name__)
@@ -37,13 +38,18 @@ def run(
     contrasts, overall = designs(sheet, comparison), overall_design(sheet, comparison)
     for design in contrasts:
         log.info("%s: %s", name, " ".join([reporting.direction(design), *design.notes]))
-    options = {"min_cells": comparison.min_cells, "imputed": comparison.test_imputed}
+    palette = colours(filter(None, find_column(sheet, comparison.column)))
     with Section(section, f"Comparison: {name}") as report:
         reporting.describe_methods(report, name, contrasts)
         for (kind, summary), *paths in zip(summaries.items(), abundance, state, strict=True):
             tests = (
                 partial(abundance_table, summary=summary),
-                partial(state_table, summary=summary, **options),
+                partial(
+                    state_table,
+                    summary=summary,
+                    min_cells=comparison.min_cells,
+                    imputed=comparison.test_imputed,
+                ),
             )
             tables = [
                 all_contrasts(test, contrasts, overall).rename(columns={keys.CLUSTER: kind})
@@ -53,4 +59,6 @@ def run(
                 write_table(table, path)
             if len(summary.groups):
                 donors = reporting.donor_frequencies(overall or contrasts[0], summary, kind)
-                reporting.show_tests(report, name, comparison, kind, donors, *tables)
+                reporting.show_tests(
+                    report, name, comparison, kind, donors, tables[0], tables[1], palette
+                )

@@ -43,8 +43,9 @@ def run(
             values = file["layers"][keys.IMPUTED] if imputed else raw
             codes = {
                 column: pd.Categorical(read_elem(file["obs"][column]), summary.groups).codes
-                for column, summary in summaries.items()
                 if column in file["obs"]
+                else np.full(len(raw), -1)
+                for column, summary in summaries.items()
             }
             for start in range(0, len(raw), size):
                 chunk = values[start : start + size][:, order]
