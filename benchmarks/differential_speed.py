@@ -4,6 +4,7 @@ python benchmarks/differential_speed.py [--cells 1000000] [--expression-cells 50
 """
 
 import argparse
+import warnings
 from time import perf_counter
 
 import numpy as np
@@ -48,11 +49,10 @@ def time_scores(cells, model):
 
 
 def time_expression(cells, model):
-    """The commonest population against the rest. Our time includes encoding every cell."""
-    group = cells.obs["population"].mode()[0]
+    """Each population against the rest. Our time includes encoding every cell."""
     stock = stock_model(cells, model, model.inputs.recipe)
     measured = pd.DataFrame(~np.isnan(cells.X), columns=cells.var_names)
-    settings = Expression(column="population", test=group)
+    settings = Expression(column="population")
     ours = timed(
         f"differential expression, {cells.n_obs:,} cells",
         lambda: differential_expression(
@@ -61,7 +61,7 @@ def time_expression(cells, model):
     )
     theirs = timed(
         "scvi-tools",
-        lambda: stock.differential_expression(groupby="population", group1=group, silent=True),
+        lambda: stock.differential_expression(groupby="population", silent=True),
     )
     print(f"ratio: {theirs / ours:.0f}x")
 
@@ -72,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--expression-cells", type=int, default=50_000)
     parser.add_argument("--steps", type=int, help="of training; default: the workflow's")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="scvi")
     cohort = simulate_cells(crossed_design(SAMPLES, 3, 1), events=-(-options.cells // SAMPLES))
     drawn = np.random.default_rng(0).permutation(cohort.n_obs)[: options.expression_cells]
     part = cohort[np.sort(drawn)].copy()

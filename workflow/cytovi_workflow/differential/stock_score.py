@@ -19,8 +19,8 @@ def _knots(mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
     centre, scale = np.median(mean), 2 * mean.std() + sd.mean()
     ends = np.arcsinh((np.array([mean.min(), mean.max()]) - centre) / scale)
     ends += [-0.01, 0.01]
-    needed = 3 * scale * np.ptp(ends) / np.quantile(sd, 0.05)
-    return centre + scale * np.sinh(np.linspace(*ends, int(np.clip(needed, 16, MOST_KNOTS))))
+    count = int(np.clip(3 * scale * np.ptp(ends) / np.quantile(sd, 0.05), 16, MOST_KNOTS))
+    return centre + scale * np.sinh(np.linspace(ends[0], ends[1], count))
 
 
 def _components(mean: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
