@@ -90,21 +90,21 @@ def _take(path: Path, rows: np.ndarray, markers: list[str]) -> tuple[np.ndarray,
     return np.concatenate(values), pd.concat(obs)
 
 
-class _Rarity:
-    """How far events lie from the typical cells of their technology, on the shared markers."""
-
-    def __init__(self, drawn: np.ndarray, shared: list[str], seed: int) -> None:
-        self.shared = shared
-        self.spread = np.ptp(np.quantile(drawn, [0.001, 0.999], axis=0), axis=0).astype(np.float32)
-        self.spread[self.spread == 0] = 1
-        self.typical = Typical(drawn / self.spread, seed)
-
-    def rows(self, path: Path, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        distances, labels = [], []
-        for piece in chunks(path, len(read_header(path).markers)):
-            distances.append(self.typical.distance(widen(piece, self.shared) / self.spread))
-            labels.append(piece.label_codes)
-        return rare_rows(drawn, np.concatenate(distances), np.concatenate(labels), rng)
+def _with_rare_rows(
+    path: Path, drawn: np.ndarray, shared: list[str], rng: np.random.Generator
+) -> np.ndarray:
+    """Rare means rare in this sample: another patient's tumour does not make a cell typical."""
+    typical = _take(path, drawn, shared)[0]
+    spread = np.ptp(np.quantile(typical, [0.001, 0.999], axis=0), axis=0)
+    # A marker that is negative throughout is not stretched to count like the others.
+    spread = spread.clip(np.median(spread) or 1).astype(np.float32)
+    centres = Typical(typical / spread, int(rng.integers(2**31)))
+    distances, labels = [], []
+    for piece in chunks(path, len(read_header(path).markers)):
+        distances.append(centres.distance(widen(piece, shared) / spread))
+        labels.append(piece.label_codes)
+    rare = rare_rows(drawn, np.concatenate(distances), np.concatenate(labels), rng)
+    return np.union1d(drawn, rare)
 
 
 def draw_subsample(paths: list[Path], members: list[Member], total: int, seed: int) -> AnnData:
@@ -121,23 +121,15 @@ def draw_subsample(paths: list[Path], members: list[Member], total: int, seed: i
 
     rng = np.random.default_rng(seed)
     cap = even_cap(np.array([header.n_events for header in headers]), total)
-    drawn = [uniform_rows(header.n_events, cap, rng) for header in headers]
-    rows = list(drawn)
-    for technology in sorted({header.technology for header in headers if header.n_events > cap}):
-        own = [index for index, header in enumerate(headers) if header.technology == technology]
-        typical = np.concatenate([_take(paths[index], drawn[index], shared)[0] for index in own])
-        rarity = _Rarity(typical, shared, seed)
-        for index in own:
-            if headers[index].n_events > cap:
-                rows[index] = np.union1d(drawn[index], rarity.rows(paths[index], drawn[index], rng))
-
     values, tables = [], []
     transforms: dict[str, dict[str, object]] = {}
-    for index, (member, header, panel) in enumerate(zip(members, headers, panels, strict=True)):
-        wide, table = _take(paths[index], rows[index], markers)
+    for path, member, header, panel in zip(paths, members, headers, panels, strict=True):
+        drawn = uniform_rows(header.n_events, cap, rng)
+        rows = drawn if header.n_events <= cap else _with_rare_rows(path, drawn, shared, rng)
+        wide, table = _take(path, rows, markers)
         described = {keys.SAMPLE: member.name, keys.BATCH: member.batch, keys.PANEL: panel}
         described |= {keys.TECHNOLOGY: header.technology}
-        table[keys.TOP_UP] = ~np.isin(rows[index], drawn[index])
+        table[keys.TOP_UP] = ~np.isin(rows, drawn)
         values.append(wide)
         tables.append(table.assign(**member.covariates | described))
         names = [markers[column] for column in columns_of(header, markers)]

@@ -9,7 +9,7 @@ LISTS_SEARCHED = 8
 
 
 class NeighbourIndex:
-    """Exact for few points; otherwise a query is compared with the lists of points nearest to it."""
+    """Exact for few points; otherwise a query searches only the nearest lists of points."""
 
     def __init__(self, points: np.ndarray, seed: int = 0) -> None:
         points = np.ascontiguousarray(points, dtype=np.float32)

@@ -3,14 +3,14 @@
 import faiss
 import numpy as np
 
-LANDMARKS = 100
-CELLS_PER_LANDMARK = 100
-RARE_SHARE = 0.02
+MOST_CENTRES = 64
+CELLS_PER_CENTRE = 40
+RARE_SHARE = 0.04
 CELLS_PER_LABEL = 20
 
 
 def even_cap(sizes: np.ndarray, total: int) -> int:
-    """The largest cap per sample that keeps the total. Small samples leave their share to others."""
+    """The largest cap per sample within the total. Small samples leave their share to others."""
     ordered = np.sort(sizes)
     caps = (total - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
     return int(max(1, caps.max()))
@@ -26,7 +26,7 @@ class Typical:
     def __init__(self, points: np.ndarray, seed: int) -> None:
         self._means = faiss.Kmeans(
             points.shape[1],
-            max(1, min(LANDMARKS, len(points) // CELLS_PER_LANDMARK)),
+            max(1, min(MOST_CENTRES, len(points) // CELLS_PER_CENTRE)),
             niter=10,
             seed=seed,
             min_points_per_centroid=1,

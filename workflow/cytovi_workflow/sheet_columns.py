@@ -12,7 +12,7 @@ PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 
 
 def sheet_table(metadata: dict[str, dict[str, str]]) -> pd.DataFrame:
-    """A row per sample. Columns of plain numbers are numeric, the rest categorical; blanks are NaN."""
+    """A row per sample. Plain numbers are numeric, the rest categorical, and blanks NaN."""
     text = pd.DataFrame(list(metadata.values()), index=list(metadata))
     table = pd.DataFrame(index=text.index)
     for name in text:

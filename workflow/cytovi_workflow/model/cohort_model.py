@@ -81,7 +81,7 @@ class CohortModel:
 
     @cached_property
     def _batches(self) -> np.ndarray:
-        """Each group's batch as the imputer numbers them. With one batch there is nothing to tell."""
+        """Each group's batch as the imputer numbers them; 0 where there is only one."""
         codes = self.layout.level_of_groups(keys.BATCH)
         return codes + 1 if codes.any() else codes
 
@@ -122,9 +122,11 @@ class CohortModel:
     def _corrected(self, block: Block) -> tuple[Tensor, Tensor]:
         """Measured values moved by the batch's shift, and the common decoding, both scaled."""
         common = self._common(block.mean)
-        return block.scaled + (
-            common - self.network.decode_mean(block.mean, block.condition)
-        ), common
+        shift = common - self.network.decode_mean(block.mean, block.condition)
+        # The latent says nothing of a marker that was kept from the encoder, so the decoder would
+        # take one patient's biology there (a light-chain clone, say) for a batch effect.
+        shift[:, np.flatnonzero(np.greater(self.layout.backbone, self.layout.encoded))] = 0
+        return block.scaled + shift, common
 
     def _features(self, block: Block, corrected: Tensor) -> Tensor:
         return torch.cat([corrected[:, self.layout.backbone], block.mean], dim=1)

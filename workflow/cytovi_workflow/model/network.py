@@ -1,6 +1,6 @@
 """The forward pass of `CytoVAE`, as plain functions of its tensors.
 
-Training passes the module's own parameters; inference passes stored tensors and needs no scvi-tools.
+Training passes the module's own parameters. Inference passes stored tensors, without scvi-tools.
 """
 
 from collections.abc import Mapping

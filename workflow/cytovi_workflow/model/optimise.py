@@ -81,7 +81,7 @@ def optimise(
     report: Callable[[int], dict[str, float]] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> list[dict[str, float]]:
-    """Minimise `loss_at(share of the steps done)`, and return what `report(step)` said on the way."""
+    """Minimise `loss_at(share of the steps done)`, and return each `report(step)`."""
     parameters = list(parameters)
     adam = Adam(_flatten(parameters))
     device = adam.values.device

@@ -16,30 +16,36 @@ STRENGTH = 100
 QUANTILE_CELLS = 100_000
 
 
-class Rigidity(nn.Module):
-    floor: Tensor
-    units: Tensor
+class MarkerSpace:
+    """The encoded markers in the units that the latent space is to have."""
 
-    def __init__(self, cells: Cells, zero: Tensor, span: Tensor, weight: float) -> None:
-        """Per encoded marker, `zero` is 0 on the model's scale and `span` its unit on X's."""
-        super().__init__()
-        self.weight = weight * STRENGTH
+    def __init__(self, cells: Cells, zero: Tensor, span: Tensor) -> None:
+        """Per marker, `zero` is 0 on the model's scale, and `span` that scale's unit on X's."""
         seen = cells.seen[:: 1 + len(cells) // QUANTILE_CELLS]
         # How far below zero a value lies comes from compensation, not from the cell.
-        self.register_buffer("floor", zero.minimum(seen.quantile(0.05, dim=0)))
+        self.floor = zero.minimum(seen.quantile(0.05, dim=0))
         # Markers count in their transformed units, so that one which is only noise counts little;
         # but none counts far more than the rest, as untransformed scatter would.
         scaled_spread = seen.maximum(self.floor).std(dim=0).clamp_min(1e-6)
         spread = scaled_spread * span
         spread = spread.minimum(2 * spread.median())
-        self.register_buffer("units", LATENT_SPREAD * spread / spread.norm() / scaled_spread)
+        self.units = LATENT_SPREAD * spread / spread.norm() / scaled_spread
+
+    def __call__(self, cells: Cells) -> Tensor:
+        return cells.seen.maximum(self.floor) * self.units
+
+
+class Rigidity(nn.Module):
+    def __init__(self, space: MarkerSpace, strata: int, weight: float) -> None:
+        super().__init__()
+        self.space, self.weight = space, weight * STRENGTH
         # A marker may be brighter in one batch than in another.
-        self.log_gain = nn.Parameter(torch.zeros(int(cells.stratum.max()) + 1, len(span)))
+        self.log_gain = nn.Parameter(torch.zeros(strata, len(space.units)))
 
     def forward(self, terms: Terms, cells: Cells, progress: float) -> Tensor:
         log_gain = functional.embedding(cells.stratum[::RUN], self.log_gain)
-        weights = ((log_gain - self.log_gain.mean(dim=0)).exp() * self.units).square()
-        squares = in_runs(cells.seen.maximum(self.floor)).diff(dim=1).square()
+        weights = (2 * (log_gain - self.log_gain.mean(dim=0))).exp()
+        squares = in_runs(self.space(cells)).diff(dim=1).square()
         by_markers = (squares @ weights[..., None] + 1e-8).sqrt()
         by_latent = in_runs(terms.mean).diff(dim=1).norm(dim=2, keepdim=True)
         return self.weight * functional.smooth_l1_loss(by_latent, by_markers)

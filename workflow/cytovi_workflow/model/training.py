@@ -19,7 +19,7 @@ from cytovi_workflow.model.minibatches import Minibatches
 from cytovi_workflow.model.network import Network
 from cytovi_workflow.model.objective import Cells, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
-from cytovi_workflow.model.rigidity import Rigidity
+from cytovi_workflow.model.rigidity import MarkerSpace, Rigidity
 from cytovi_workflow.scaling import scale
 
 KL_WARM_UP_SHARE = 0.3
@@ -52,13 +52,13 @@ def _penalties(inputs: Inputs, cells: Cells, latent_size: int) -> nn.ModuleList:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
         if levels.max() > 0:
             penalties.append(Adversary(latent_size, levels, training.adversary_weight))
+    knots, strata = inputs.scaler.common[layout.encoded], int(cells.stratum.max()) + 1
+    zero = scale(np.zeros((1, len(knots)), dtype=np.float32), knots)[0]
+    space = MarkerSpace(cells, *map(cells.values.new_tensor, (zero, knots[:, -1] - knots[:, 0])))
     if training.rigidity:
-        knots = inputs.scaler.common[layout.encoded]
-        zero = scale(np.zeros((1, len(knots)), dtype=np.float32), knots)[0]
-        zero, span = (cells.values.new_tensor(x) for x in (zero, knots[:, -1] - knots[:, 0]))
-        penalties.append(Rigidity(cells, zero, span, training.rigidity))
-    if training.alignment and (strata := int(cells.stratum.max()) + 1) > 1:
-        penalties.append(Alignment(latent_size, strata, training.alignment))
+        penalties.append(Rigidity(space, strata, training.rigidity))
+    if training.alignment and strata > 1:
+        penalties.append(Alignment(space, latent_size, strata, training.alignment))
     return penalties.to(cells.values.device)
 
 
