@@ -1,3 +1,11 @@
+# A section's folder, as an output that `snakemake --report` lists file by file.
+figures = lambda folder, category: report(
+    directory(folder),
+    patterns=["{name}.{format,png|pdf|tsv}"],
+    caption="../report/figure.rst",
+    category=category,
+    labels={"name": "{name}", "format": "{format}"},
+)
 OVERVIEW = {
     name: f"<results>/figures/{name}"
     for name in ["cohort", "training", "correction", "clusters"]
@@ -11,7 +19,7 @@ rule overview:
         model=MODEL,
         events=EVENTS,
     output:
-        **{name: directory(folder) for name, folder in OVERVIEW.items()},
+        **{name: figures(folder, name.title()) for name, folder in OVERVIEW.items()},
     log:
         "<logs>/overview.log",
     benchmark:

@@ -47,7 +47,7 @@ class Cells:
         return ~np.isnan(self.before)
 
     def uniform(self) -> Self:
-        """Without the rare cells added on top of the uniform draw, which would distort densities."""
+        """Without the rare cells added on top of the uniform draw, which distort densities."""
         return self[np.flatnonzero(~self.obs[keys.TOP_UP])]
 
     def draw(self, count: int | None, seed: int) -> Self:

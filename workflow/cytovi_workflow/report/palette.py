@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
 GREY = "#D0D0D0"
-# Each further colour is the furthest in CIELAB from those before it, from white and from GREY, under
-# the worst of normal vision, protanopia, deuteranopia and tritanopia.
+# Each further colour is the furthest in CIELAB from those before it, from white and from GREY,
+# under the worst of normal vision, protanopia, deuteranopia and tritanopia.
 PALETTE = [
     *OKABE_ITO[:6],
     *("#662200", "#443344", "#4422AA", "#EECC77", "#9977FF", "#DD0044", "#772277", "#AADDFF"),

@@ -41,7 +41,7 @@ def chosen_pairs(cells: Cells, wanted: Sequence[tuple[str, str]]) -> list[Pair]:
 def default_pairs(cells: Cells) -> list[Pair]:
     """Usual gates, then the pairs whose correlation the correction changed most."""
     before, after = (
-        pd.DataFrame(np.where(cells.measured, x, np.nan)[:POINTS]).corr(min_periods=FEWEST_CELLS)
+        pd.DataFrame(x[:POINTS]).where(cells.measured[:POINTS]).corr(min_periods=FEWEST_CELLS)
         for x in (cells.before, cells.after)
     )
     change = (after - before).abs().stack().sort_values(ascending=False, kind="stable")

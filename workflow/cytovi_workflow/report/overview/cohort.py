@@ -89,7 +89,7 @@ def describe_cohort(section: Section, cells: Cells, events: Sequence[int], simul
     )
     if cells.var[keys.BACKBONE].all():
         section.note(
-            f"Every sample has these markers, so none is imputed: {some(cells.markers, 400)}."
+            f"Every sample has these markers, so none is imputed: {', '.join(cells.markers)}."
         )
     else:
         _describe_imputed(section, cells)

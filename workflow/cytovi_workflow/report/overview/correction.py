@@ -85,7 +85,10 @@ def _show_markers(section: Section, cells: Cells, kind: str, palette: Mapping[st
     )
     flags = table.set_index("marker")["flag"]
     if len(worse := flags.index[flags.str.contains("worse")]):
-        section.caution(f"Correction made {some(worse, 8)} worse: less alike across {kind}.")
+        section.caution(
+            f"Correction made these markers worse, with a larger {kind} difference than before: "
+            f"{some(worse, 8)}."
+        )
     if len(changed := flags.index[flags.str.contains("spread")]):
         section.caution(
             f"Correction changed the spread of {some(changed, 8)} by over "
@@ -104,7 +107,7 @@ def _show_markers(section: Section, cells: Cells, kind: str, palette: Mapping[st
             histograms(source, flags, kind, palette),
             source,
             f"Histograms per {kind}, before (upper) and after (lower) correction. Measured values "
-            "only; heights are square roots; (!) is a flagged marker.",
+            "only; heights are smoothed square roots; (!) is a flagged marker.",
         )
 
 
@@ -153,10 +156,11 @@ def describe_outliers(section: Section, cells: Cells) -> None:
             "outlying_markers": single.apply(lambda row: ", ".join(row.index[row]), axis=1),
         }
     ).sort_values(["flag", "mean_distance"], ascending=False)
-    if len(flagged := summary[summary["flag"] != ""]):
+    if len(flagged := summary.index[summary["flag"] != ""]):
+        markers = some(table.columns[single.any()])
         section.caution(
-            f"Outlying samples, unlike the others after correction: {some(flagged.index, 8)} (most "
-            f"in {some(flagged['furthest_marker'])}). This may be biology, or a failed stain."
+            f"Outlying samples, unlike the others after correction: {some(flagged, 8)}"
+            f"{markers and f' (in {markers})'}. This may be biology, or a failed stain."
         )
     else:
         section.note(f"None of the {len(table)} samples large enough to compare is outlying.")

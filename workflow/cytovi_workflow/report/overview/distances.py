@@ -44,15 +44,21 @@ def marker_distances(cells: Cells, groups: Mapping[str, np.ndarray]) -> pd.DataF
     for marker, old, new in zip(cells.markers, before, after, strict=True):
         if (has := ~np.isnan(old[:, 0])).sum() < 2:
             continue
-        was, now = (_distances(c[has], c[has].mean(axis=0)).mean() for c in (old, new))
+        was, now = (_distances(c[has], c[has].mean(axis=0)) for c in (old, new))
+        # Two groups are equally far from their average.
+        furthest = np.array(list(groups))[has][now.argmax()] if has.sum() > 2 else ""
+        was, now = was.mean(), now.mean()
         spreads = [c[has].std(axis=1).mean() for c in (old, new)]
         spread = spreads[1] / spreads[0] if spreads[0] else np.nan
         flags = {
             "worse": now > max(was * WORSE_BY_FACTOR, was + WORSE_BY_SD),
             "spread changed": spread > SPREAD_FACTOR or spread < 1 / SPREAD_FACTOR,
         }
-        rows.append((marker, was, now, spread, ", ".join(name for name in flags if flags[name])))
-    return pd.DataFrame(rows, columns=["marker", "before", "after", "spread_kept", "flag"])
+        flag = ", ".join(name for name in flags if flags[name])
+        rows.append((marker, was, now, spread, furthest, flag))
+    return pd.DataFrame(
+        rows, columns=["marker", "before", "after", "spread_kept", "furthest", "flag"]
+    )
 
 
 def sample_distances(cells: Cells, samples: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
 
 from cytovi_workflow.report.cells import Cells
 from cytovi_workflow.report.overview.distances import FEWEST_CELLS
@@ -13,6 +14,7 @@ from cytovi_workflow.report.plots import add_legend
 from cytovi_workflow.report.style import OKABE_ITO, panels, short
 
 BINS = 60
+SMOOTHING_BINS = 1
 COLUMNS = 6
 MARKERS_PER_FIGURE = 48
 # Within a marker's unit square: each stage's baseline, then the curves' height and width.
@@ -56,7 +58,7 @@ def histograms(
         left, bottom = index % columns, -(index // columns)
         x = left + np.linspace(0, WIDTH, BINS)
         # Square roots keep a small positive peak visible beside the negative one.
-        heights = np.sqrt(curves.iloc[:, -BINS:].to_numpy())
+        heights = np.sqrt(gaussian_filter1d(curves.iloc[:, -BINS:].to_numpy(), SMOOTHING_BINS))
         heights *= HEIGHT / heights.max()
         heights += bottom + curves["stage"].map(BASELINES).to_numpy()[:, None]
         lines += [np.column_stack([x, y]) for y in heights]
