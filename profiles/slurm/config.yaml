@@ -7,6 +7,7 @@ default-resources:
   gpu_partition: gpu               # for jobs with a GPU
   gpu_request: gpus                # gpus (--gpus=1), gres (--gres=gpu:1), or none: no GPUs here
   # gpu_type: a100                 # where the site wants one named
+  disk_mb: 0                       # jobs write nothing to a node's own disk
 
 # slurm-status-command: squeue     # where the site keeps no accounting (sacct fails)
 
