@@ -40,6 +40,19 @@ def load_package() -> None:
     spec.loader.exec_module(package)
 
 
+def log_failure(error: BaseException | None) -> None:
+    from cytovi_workflow.errors import WorkflowError
+
+    # By text, since HDF5 wraps the system's error in its own.
+    causes = [cause for cause in map(os.strerror, NO_ROOM) if cause in str(error)]
+    if isinstance(error, WorkflowError):
+        log.error("Error: %s", error)
+    elif causes:
+        log.error("Error: %s. Make room, then run again.", causes[0])
+    else:
+        log.error("Error: the step failed.", exc_info=error)
+
+
 def run_step(job: dict[str, Any]) -> None:
     """Outputs are written aside and moved into place last, so a killed job leaves none."""
     from pydantic import validate_call
@@ -62,6 +75,20 @@ def run_step(job: dict[str, Any]) -> None:
         for earlier in folder.parent.glob(f".partial-{tag}-*"):
             shutil.rmtree(earlier, ignore_errors=True)
         folder.mkdir(parents=True)
+
+    def discard() -> None:
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def stop_on_lost_write(unraisable: Any) -> None:
+        """h5py flushes a dataset as it is collected, ignores a failure, and may then crash."""
+        if "write failed" in str(unraisable.exc_value):
+            discard()
+            log_failure(unraisable.exc_value)
+            os._exit(1)
+        sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = stop_on_lost_write
     try:
         run = importlib.import_module(f"cytovi_workflow.steps.{job['step']}").run
         if "threads" in inspect.signature(run).parameters:
@@ -70,8 +97,7 @@ def run_step(job: dict[str, Any]) -> None:
         for final, partial in staged.items():
             partial.replace(final)
     finally:
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)
+        discard()
 
 
 def describe_process(threads: int) -> str:
@@ -97,7 +123,6 @@ def main() -> int:
     # Many cluster file systems refuse locks, and no file is read while it is written.
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     load_package()
-    from cytovi_workflow.errors import WorkflowError
 
     log_file = logging.FileHandler(sys.argv[1], mode="w", encoding="utf-8")
     log_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
@@ -111,14 +136,8 @@ def main() -> int:
     logging.getLogger("py.warnings").addHandler(log_file)
     try:
         run_step(job)
-    except WorkflowError as error:
-        log.error("Error: %s", error)
-        return 1
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
-            log.error("Error: %s. Make room, then run again.", os.strerror(error.errno))
-        else:
-            log.exception("Error: the step '%s' failed.", job["step"])
+        log_failure(error)
         return 1
     log_file.handle(logging.makeLogRecord({"msg": describe_process(job["threads"])}))
     return 0
