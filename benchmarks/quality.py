@@ -53,18 +53,11 @@ def through_workflow(task: str, table: str, methods: list[str], **benchmark: dic
         benchmark["integration"] = {"methods": wanted, "scorer": given.scorer}
     config = tasks.write(task, given.folder / task, benchmark=benchmark, **extra)
     target = f"results/benchmark/{table}.tsv"
-    snakemake = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        target,
-        "--snakefile",
-        SNAKEFILE,
-        "--quiet",
-        "all",
-    ]
-    where = ["--directory", config.parent, "--configfile", config.resolve()]
-    subprocess.run([*snakemake, "--cores", str(given.cores), *where], check=True)
+    command = [sys.executable, "-m", "snakemake", target, "--snakefile", SNAKEFILE]
+    command += ["--directory", config.parent, "--configfile", config.resolve()]
+    with (log := config.parent / "snakemake.log").open("w") as stream:
+        if subprocess.call([*command, "--cores", str(given.cores)], stdout=stream, stderr=stream):
+            sys.exit(f"Snakemake failed: see {log}.")
     results = pd.read_csv(config.parent / target, sep="\t").assign(task=task)
     if "status" in results and len(failed := results[results["status"] != "ok"]):
         sys.exit(f"A method failed:\n{failed[['method', 'error']]}")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
 from cytovi_workflow.benchmark.plan import OURS
 from cytovi_workflow.report import style
@@ -24,7 +23,6 @@ TITLES = {
     "boosted_trees": "Boosted trees",
     "factor_analysis": "Factor analysis",
 }
-GREY = "#B0B0B0"
 
 
 def titled(table: pd.DataFrame) -> pd.DataFrame:
@@ -36,7 +34,7 @@ def bars(table: pd.DataFrame, by: str, measures: Mapping[str, str]) -> Figure:
     shown = {name: title for name, title in measures.items() if name in table}
     position, groups = pd.factorize(table[by])
     figure, axes = style.panels(len(shown), 3, (3, 0.9 + 0.2 * len(groups)))
-    colours = [style.OKABE_ITO[0] if g.startswith(TITLES[OURS]) else GREY for g in groups]
+    colours = [style.OKABE_ITO[0] if g.startswith(TITLES[OURS]) else style.GREY for g in groups]
     for index, (axis, (name, title)) in enumerate(zip(axes, shown.items(), strict=True)):
         axis.barh(range(len(groups)), table[name].groupby(position).mean(), color=colours)
         if len(table) > len(groups):
@@ -59,14 +57,9 @@ def lines(
             axis.plot(own.groupby(x)[name].mean(), color=colour, label=group)
             axis.plot(own[x], own[name], ".", color=colour)
         axis.set(ylabel=title, **scales)
-        # The default labels of a log axis are formulas, which the report's style prints as text.
-        for side in (axis.xaxis, axis.yaxis):
-            if side.get_scale() == "log":
-                side.set_major_formatter(LogFormatter())
-                side.set_minor_formatter(LogFormatter())
     if by:
-        title = by.capitalize()
-        figure.legend(*axes[0].get_legend_handles_labels(), title=title, loc="outside right")
+        handles, labels = axes[0].get_legend_handles_labels()
+        figure.legend(handles, labels, title=by.capitalize(), loc="outside right upper")
         figure.set_figwidth(figure.get_figwidth() + 1.2)
     return figure
 

@@ -40,7 +40,7 @@ def impute_with(peer: str, cells: AnnData, wanted: np.ndarray, seed: int) -> np.
     backbone, batch = shared_values(cells), codes(cells.obs[keys.BATCH])
     measured, predicted = ~np.isnan(cells.X), np.full(cells.shape, np.nan)
     alike: dict[bytes, list[int]] = {}
-    for column in np.flatnonzero(wanted.any(axis=0)):
+    for column in np.flatnonzero(wanted.any(axis=0)).tolist():
         alike.setdefault(np.r_[measured[:, column], wanted[:, column]].tobytes(), []).append(column)
     for columns in alike.values():
         have, lack = measured[:, columns[0]], wanted[:, columns[0]]
@@ -81,20 +81,21 @@ def positivity_thresholds(cells: AnnData, hidden: np.ndarray) -> dict[int, float
         mixture = GaussianMixture(2, random_state=0).fit(points)
         between = np.linspace(mixture.means_.min(), mixture.means_.max(), 200)
         low = mixture.predict(between[:, None]) == mixture.means_.argmin()
-        thresholds[column] = float(between[min(low.sum(), len(between) - 1)])
+        thresholds[int(column)] = float(between[min(low.sum(), len(between) - 1)])
     return thresholds
 
 
 def _marker_scores(truth: np.ndarray, guess: np.ndarray, threshold: float) -> dict[str, float]:
     varies = np.ptp(truth) > 0 and np.ptp(guess) > 0
     positive, called = truth > threshold, guess > threshold
+    calls = int(positive.sum() + called.sum())
     return {
         "pearson": stats.pearsonr(truth, guess).statistic if varies else np.nan,
         "spearman": stats.spearmanr(truth, guess).statistic if varies else np.nan,
         "rmse": np.sqrt(np.mean((truth - guess) ** 2)),
         "wasserstein": stats.wasserstein_distance(truth, guess),
         "positivity_accuracy": np.mean(positive == called),
-        "positivity_f1": 2 * (positive & called).sum() / max(positive.sum() + called.sum(), 1),
+        "positivity_f1": 2 * (positive & called).sum() / max(calls, 1),
     }
 
 

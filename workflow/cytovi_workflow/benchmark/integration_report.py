@@ -28,6 +28,7 @@ SOURCES = {
 }
 # What a change of seed can move a score by.
 NOTICEABLE = 0.02
+LARGE = 0.1
 
 
 def note_failures(section: Section, table: pd.DataFrame) -> None:
@@ -46,6 +47,11 @@ def _verdict(section: Section, table: pd.DataFrame) -> None:
     scores = means[measure].sort_values(ascending=False)
     listed = ", ".join(f"{TITLES[method]} {value:.2f}" for method, value in scores.items())
     section.finding("correction", f"{name}, from 0 to 1, higher is better: {listed}.")
+    if scores.iloc[0] - scores[OURS] > LARGE:
+        section.caution(
+            f"Batch effects may remain. {name} is {scores[OURS]:.2f} for CytoVI and "
+            f"{scores.iloc[0]:.2f} for {TITLES[scores.index[0]]}: check that clusters are not batches."
+        )
     if "uncorrected" not in means.index:
         return
     gain = means.loc[OURS] - means.loc["uncorrected"]

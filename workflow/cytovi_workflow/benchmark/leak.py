@@ -1,12 +1,14 @@
 """Over-correction: what happens to a cell type that one batch lacks."""
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from cytovi_workflow.benchmark.graph import exact_neighbours
-from cytovi_workflow.benchmark.inputs import codes
+from cytovi_workflow.benchmark.inputs import codes, even_draw
 from cytovi_workflow.benchmark.mixing import lisi, scaled_ilisi
 
 NEIGHBOURS = 30
+MIXING_CELLS = 5000
 
 
 def leak(embedding: np.ndarray, in_type: np.ndarray, in_batch: np.ndarray) -> float:
@@ -14,7 +16,8 @@ def leak(embedding: np.ndarray, in_type: np.ndarray, in_batch: np.ndarray) -> fl
 
     All such neighbours are of another type. 0 is no leak; 1 is the batch's share of all cells.
     """
-    around = exact_neighbours(embedding, NEIGHBOURS + 1).indices[in_type, 1:]
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="brute").fit(embedding)
+    around = search.kneighbors(embedding[in_type], return_distance=False)[:, 1:]
     return float(in_batch[around].mean() / in_batch.mean())
 
 
@@ -26,9 +29,10 @@ def removal_scores(
     in_batch: np.ndarray,
 ) -> dict[str, float]:
     """The leak, and the paper's score: the gain in iLISI on shared types less that in log leak."""
-    shared = codes(batch[~in_type])
+    rows = np.flatnonzero(~in_type)[even_draw(batch[~in_type], MIXING_CELLS, seed=0)]
+    shared = codes(batch[rows])
     mixed, mixed_before = (
-        scaled_ilisi(lisi(exact_neighbours(points[~in_type], 3 * NEIGHBOURS), shared)[0], shared)
+        scaled_ilisi(lisi(exact_neighbours(points[rows], 3 * NEIGHBOURS), shared)[0], shared)
         for points in (embedding, uncorrected)
     )
     leaked, leaked_before = (leak(points, in_type, in_batch) for points in (embedding, uncorrected))

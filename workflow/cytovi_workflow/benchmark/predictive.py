@@ -44,7 +44,10 @@ def variations(
         if len(rows) <= measured.shape[1]:
             continue
         size = max(1, min(factors, measured.shape[1] - 1))
-        replicates = {OURS: ours, "factor_analysis": factor_analysis_draws(measured, size, seed)}
+        replicates = {
+            OURS: np.array(ours),
+            "factor_analysis": factor_analysis_draws(measured, size, seed),
+        }
         for method, drawn in replicates.items():
             for per, axis in (("cell", 2), ("marker", 1)):
                 pair = {

@@ -41,7 +41,9 @@ def _compare(
         if filled := outcome.result:
             scores = imputation.score_imputation(cells, hidden, *filled)
             if filled.sd is not None and bins is None:
-                bins = imputation.uncertainty_against_error(cells, hidden, *filled[:2])
+                bins = imputation.uncertainty_against_error(
+                    cells, hidden, filled.predicted, filled.sd
+                )
         tables.append(scores.assign(method=method, seed=seed, **outcome.columns()))
     columns = dict.fromkeys([*FIRST_COLUMNS, *max((own.columns for own in tables), key=len)])
     table = pd.concat(tables, ignore_index=True)[list(columns)]

@@ -1,6 +1,7 @@
 """Score the analysis's own correction, and gather every method into one table."""
 
 import json
+from math import nan
 from pathlib import Path
 
 import h5py
@@ -22,10 +23,11 @@ from cytovi_workflow.tables import write_table
 NAMES = ["method", "scaling", "seed"]
 
 
-def _seconds_and_memory(snakemake_record: Path | None) -> list[float]:
+def _seconds_and_memory(snakemake_record: Path | None) -> tuple[float, float]:
     if not (snakemake_record and snakemake_record.exists()):
-        return []
-    return pd.read_csv(snakemake_record, sep="\t").iloc[0][["s", "max_rss"]].astype(float).tolist()
+        return nan, nan
+    record = pd.read_csv(snakemake_record, sep="\t").iloc[0]
+    return float(record["s"]), float(record["max_rss"])
 
 
 def run(
