@@ -50,7 +50,7 @@ def _verdict(section: Section, table: pd.DataFrame) -> None:
     if scores.iloc[0] - scores[OURS] > LARGE:
         section.caution(
             f"Batch effects may remain. {name} is {scores[OURS]:.2f} for CytoVI and "
-            f"{scores.iloc[0]:.2f} for {TITLES[scores.index[0]]}: check that clusters are not batches."
+            f"{scores.iloc[0]:.2f} for {TITLES[scores.index[0]]}: check for clusters of one batch."
         )
     if "uncorrected" not in means.index:
         return
