@@ -1,9 +1,18 @@
 """What all sections of the config share."""
 
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+
+def _any_case(value: Any, annotation: Any) -> Any:
+    """`Beta` is the choice `beta`."""
+    for option in (annotation, *get_args(annotation)):
+        is_choice = isinstance(value, str) and get_origin(option) is Literal
+        if is_choice and value.lower() in get_args(option):
+            return value.lower()
+    return value
 
 
 class Settings(BaseModel):
@@ -20,7 +29,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_keys(cls, given: Any) -> Any:
+    def _check_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         known = list(cls.model_fields)
@@ -31,4 +40,6 @@ class Settings(BaseModel):
             problems.append(f"unknown key '{key}': {hint}")
         if problems:
             raise ValueError("; ".join(problems))
-        return given
+        return {
+            key: _any_case(value, cls.model_fields[key].annotation) for key, value in given.items()
+        }

@@ -33,7 +33,13 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {
         "scaling": {"method": "minmax", "by": "batch"},
         "model": {"dropout": 0.1, "encode_batch": False, "imputer": "decoder"},
-        "training": {"alignment": 0, "rigidity": 0, "noise_floor": 0, "adversary": "panel"},
+        "training": {
+            "alignment": 0,
+            "rigidity": 0,
+            "noise_floor": 0,
+            "adversary": "panel",
+            "learning_rate": 0.04,
+        },
     }
 }
 

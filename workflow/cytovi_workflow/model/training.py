@@ -35,7 +35,9 @@ def schedule(recipe: Recipe, cells: Cells) -> tuple[int, int]:
         4096 if on_gpu else 512, max(128, len(cells) // 8)
     )
     markers = cells.values.shape[1]
-    steps = min(1400 + 10 * markers, max(600, 150 * len(cells) // batch_size))
+    # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
+    base = 1400 if recipe.training.rigidity else 2400
+    steps = min(base + 10 * markers, max(600, 150 * len(cells) // batch_size))
     return recipe.training.steps or steps, batch_size
 
 

@@ -1,0 +1,124 @@
+"""How much sooner our loop reaches the held-out ELBO of stock `CYTOVI.train`.
+
+python benchmarks/training_speed.py hipc deep krieg      # about 8 minutes a task
+python benchmarks/training_speed.py deep_all --cap 3     # 930,000 cells; stock stopped at 3 minutes
+
+Both fit the paper's model to the same cells, scaled to pooled 0.1% and 99.9% quantiles and clipped,
+on one thread. Stock has the paper's settings (KL warm-up over 50 epochs) and stops by itself. Both
+are scored by stock's `get_elbo` on stock's validation cells. Stock's time is that of the first epoch
+that reached its final ELBO; ours is that of the shortest whole schedule that reaches it.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import scvi
+import tasks
+import torch
+from anndata import AnnData
+from lightning.pytorch.callbacks import Callback
+
+from cytovi_workflow.benchmark.hiding import hide_in_samples, masked
+from cytovi_workflow.config.root import load_config
+from cytovi_workflow.model.device import choose_device, reproducible
+from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.stock import untrained
+from cytovi_workflow.model.training import train
+
+BUDGETS = [100, 200, 400, 700, 1000, 1400, 2000, 2800, 4000, 5600, 8000]
+tasks.TASKS["deep_all"] = replace(tasks.TASKS["deep"], cells_per_file=10**7)
+
+
+class Clock(Callback):
+    """Seconds from the start of training to the end of each epoch."""
+
+    def on_train_start(self, *_):
+        self.start, self.seconds = time.perf_counter(), []
+
+    def on_train_epoch_end(self, *_):
+        self.seconds.append(time.perf_counter() - self.start)
+
+
+def load(name: str) -> AnnData:
+    cells = tasks.load(name)
+    cells.X = cells.X.clip(*np.quantile(cells.X, [0.001, 0.999], axis=0)).astype(np.float32)
+    hide = tasks.TASKS[name].hide
+    return masked(cells, hide_in_samples(cells, hide)) if hide else cells
+
+
+def held_out_elbo(model, rows: np.ndarray) -> float:
+    model.is_trained_ = True
+    model.module.eval()
+    torch.manual_seed(0)
+    return float(np.mean([model.get_elbo(indices=rows, batch_size=8192) for _ in range(5)]))
+
+
+def run_stock(cells: AnnData, inputs: Inputs, batch_size: int, minutes: float | None):
+    """The model, its ELBO, the seconds it took to get there, and whether the cap stopped it."""
+    scvi.settings.seed = given.seed
+    model, clock = untrained(cells, inputs), Clock()
+    model.train(
+        n_epochs_kl_warmup=50,
+        batch_size=batch_size,
+        accelerator="gpu" if device.type == "cuda" else "cpu",
+        max_time=minutes and timedelta(minutes=minutes),
+        callbacks=[clock],
+        enable_progress_bar=False,
+    )
+    total = time.perf_counter() - clock.start
+    elbo = held_out_elbo(model, model.validation_indices)
+    reached = np.flatnonzero(-model.history["elbo_validation"].to_numpy(float).ravel() >= elbo)
+    seconds = clock.seconds[reached[0]] if len(reached) else total
+    return model, elbo, seconds, len(clock.seconds), bool(minutes) and total >= 60 * minutes
+
+
+def run_ours(cells: AnnData, inputs: Inputs, stock, steps: int | None) -> tuple[float, float]:
+    training = inputs.recipe.training.model_copy(update={"steps": steps})
+    inputs = replace(inputs, recipe=inputs.recipe.model_copy(update={"training": training}))
+    with reproducible(given.seed, device):
+        model, own = untrained(cells, inputs), cells[stock.train_indices].copy()
+        start = time.perf_counter()
+        train(model.module.to(device), inputs.tensors(own, device), inputs)
+        seconds = time.perf_counter() - start
+    return held_out_elbo(model, stock.validation_indices), seconds
+
+
+def compare(name: str) -> None:
+    cells = load(name)
+    config = {"samples": "", "preset": "paper", "scaling": {"by": "technology"}}
+    inputs, ours = Inputs.fit(cells, load_config(config).recipe), {}
+    for batch_size in given.batch_sizes:
+        stock, target, seconds, epochs, capped = run_stock(cells, inputs, batch_size, given.cap)
+        for steps in [None, *BUDGETS]:
+            if steps not in ours:
+                ours[steps] = run_ours(cells, inputs, stock, steps)
+            if steps and ours[steps][0] >= target:
+                break
+        elbo, own = ours[steps]
+        print(
+            f"{name}, {cells.n_obs} cells, stock at batch {batch_size}"
+            f"{' (capped)' if capped else ''}: ELBO {target:.2f} at {seconds:.0f} s, {epochs} epochs"
+            f" in all. Ours, {steps} steps: {elbo:.2f} at {own:.1f} s, "
+            + (f"{seconds / own:.0f}x sooner." if elbo >= target else "NOT REACHED.")
+            + " Our default schedule: {:.2f} at {:.1f} s.".format(*ours[None]),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("tasks", nargs="+", choices=list(tasks.TASKS))
+    parser.add_argument("--batch-sizes", nargs="+", type=int, default=[128, 1024])
+    parser.add_argument("--cap", type=float, help="minutes after which stock is stopped")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    device = choose_device(given.device)
+    torch.set_num_threads(1)
+    for task in given.tasks:
+        compare(task)
