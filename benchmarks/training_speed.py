@@ -5,8 +5,8 @@ python benchmarks/training_speed.py deep_all --cap 3     # 930,000 cells; stock 
 
 Both fit the paper's model to the same cells, scaled to pooled 0.1% and 99.9% quantiles and clipped,
 on one thread. Stock has the paper's settings (KL warm-up over 50 epochs) and stops by itself. Both
-are scored by stock's `get_elbo` on stock's validation cells. Stock's time is that of the first epoch
-that reached its final ELBO; ours is that of the shortest whole schedule that reaches it.
+are scored by stock's `get_elbo` on stock's validation cells. Stock's time is that of the first
+epoch that reached its final ELBO; ours is that of the shortest whole schedule that reaches it.
 """
 
 import argparse
@@ -100,8 +100,8 @@ def compare(name: str) -> None:
         elbo, own = ours[steps]
         print(
             f"{name}, {cells.n_obs} cells, stock at batch {batch_size}"
-            f"{' (capped)' if capped else ''}: ELBO {target:.2f} at {seconds:.0f} s, {epochs} epochs"
-            f" in all. Ours, {steps} steps: {elbo:.2f} at {own:.1f} s, "
+            f"{' (capped)' if capped else ''}: ELBO {target:.2f} at {seconds:.0f} s, {epochs} "
+            f"epochs in all. Ours, {steps} steps: {elbo:.2f} at {own:.1f} s, "
             + (f"{seconds / own:.0f}x sooner." if elbo >= target else "NOT REACHED.")
             + " Our default schedule: {:.2f} at {:.1f} s.".format(*ours[None]),
             flush=True,

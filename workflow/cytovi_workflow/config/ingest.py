@@ -1,14 +1,13 @@
 """Settings for reading, compensating, cleaning and exporting files."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from cytovi_workflow.config.base import Settings
 
 Technology = Literal["flow", "spectral", "cytof", "citeseq"]
 Method = Literal["arcsinh", "logicle", "log1p", "none"]
-ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
 class Logicle(Settings):
@@ -33,7 +32,7 @@ class Logicle(Settings):
 class Scale(Settings):
     """One transform."""
 
-    method: Annotated[Method | None, ANY_CASE] = None
+    method: Method | None = None
     """Default: `arcsinh`. `none` is for data that are already transformed."""
     cofactor: float | None = Field(default=None, gt=0)
     """Of arcsinh. Default: 500 for flow, 2,000 for spectral flow, 5 for CyTOF and CITE-seq."""
@@ -44,9 +43,9 @@ class Transform(Scale):
 
     logicle: Logicle = Logicle()
     """Parameters of `method: logicle`."""
-    technology: Annotated[Technology | None, ANY_CASE] = None
+    technology: Technology | None = None
     """Of samples with none in the sheet's `technology` column. Default: recognised."""
-    by_technology: dict[Annotated[Technology, ANY_CASE], Scale] = {}
+    by_technology: dict[Technology, Scale] = {}
     """Another method or cofactor for one technology of a mixed cohort."""
     check: bool = True
     """Whether preflight refuses a transform that does not suit the values."""
@@ -55,7 +54,7 @@ class Transform(Scale):
 class Compensation(Settings):
     """Where the spillover matrix comes from."""
 
-    source: Annotated[Literal["auto", "file", "workspace", "none"], ANY_CASE] = "auto"
+    source: Literal["auto", "file", "workspace", "none"] = "auto"
     """`auto`: `matrix`, else the workspace's, else the file's; never on compensated data."""
     matrix: str | None = None
     """A CSV of spillover, headed by detectors. The sheet's `spillover` sets one per sample."""
