@@ -151,11 +151,12 @@ def test_imputed_markers_are_listed_with_their_reliability(tmp_path):
 def test_the_methods_follow_the_stored_model(demo, tmp_path):
     stored = json.loads((demo / "results/model/model.json").read_text())
     stored["recipe"]["model"] |= {"prior": "isotropic", "hidden": 77, "likelihood": "beta"}
-    stored["recipe"]["training"]["adversary"] = "technology"
+    stored["recipe"]["training"] |= {"adversary": "technology", "alignment": 3, "rigidity": 0}
     (tmp_path / "model.json").write_text(json.dumps(stored))
     (tmp_path / "training.tsv").write_bytes((demo / "results/model/training.tsv").read_bytes())
     contents = described(tmp_path / "section", describe_training, tmp_path, 1234, 6)
     text = " ".join(method.text for method in contents.methods)
     assert "1,234 cells" in text and "14 markers into 6 latent dimensions" in text
     assert "77 units, an isotropic prior and a Beta likelihood" in text
+    assert "a penalty that aligns batches within each cell state (weight 3)." in text
     assert "adversarial" not in text  # With one technology it had nothing to mix.

@@ -43,7 +43,15 @@ def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:
     figure.set_size_inches(width + columns * (0.5 + 0.06 * max(map(len, names))), height)
     handles = [Line2D([], [], color=colour, marker="o", ls="") for colour in palette.values()]
     options = {"fontsize": 7, "handletextpad": 0.1, "columnspacing": 0.6, "alignment": "left"}
-    figure.legend(handles, names, loc="outside right upper", ncols=columns, title=title, **options)
+    figure.legend(
+        handles,
+        names,
+        loc="outside right upper",
+        ncols=columns,
+        title=title,
+        frameon=False,
+        **options,
+    )
 
 
 def heatmap(
@@ -70,7 +78,6 @@ def heatmap(
         axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]], ylabel=table.index.name)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-    height = size[1] * len(bands)
-    bar = {"shrink": min(1, 2.2 / height), "aspect": 14, "pad": 0.02}
-    figure.colorbar(mesh, ax=grid, label=unit, ticks=[0, top / 2, top], **bar)
+    shrink = min(1, 2.2 / figure.get_figheight())
+    figure.colorbar(mesh, ax=grid, label=unit, ticks=[0, top / 2, top], shrink=shrink, pad=0.02)
     return figure

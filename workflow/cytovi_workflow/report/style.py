@@ -4,7 +4,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatterMathtext, NullFormatter
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
 from cytovi_workflow.report.palette import GREY, OKABE_ITO, colours, natural_order
 
@@ -36,7 +36,6 @@ mpl.rcParams.update(
         "axes.linewidth": 0.6,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "legend.frameon": False,
         "pdf.compression": 3,
     }
 )
@@ -64,4 +63,4 @@ def plain_log_ticks(figure: Figure) -> None:
         if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
             axis.set_major_formatter("{x:g}")
         if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
-            axis.set_minor_formatter(NullFormatter())
+            axis.set_minor_formatter(LogFormatter())

@@ -73,7 +73,7 @@ def describe_cohort(section: Section, cells: Cells, events: Sequence[int], simul
     obs = cells.obs
     section.finding(
         "analysed",
-        f"{counted(sum(events), 'event')} from {counted(np.count_nonzero(events), 'sample')}, in "
+        f"{counted(sum(events), 'event')} from {counted(sum(map(bool, events)), 'sample')}, in "
         f"{counted(obs[keys.BATCH].nunique(), 'batch', 'batches')} and "
         f"{counted(obs[keys.PANEL].nunique(), 'panel')}, with "
         f"{counted(len(cells.markers), 'marker')} ({', '.join(obs[keys.TECHNOLOGY].unique())}).",

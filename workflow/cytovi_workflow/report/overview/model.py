@@ -1,16 +1,20 @@
 """The model as it was really fitted: its methods, its settings and its training curve."""
 
 import json
+from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.model import Recipe, Training
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.report.overview.cohort import counted
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import OKABE_ITO, panels
+from cytovi_workflow.samples import some
 
 CYTOVI = (
     "Ingelfinger et al. CytoVI: deep generative modeling of antibody-based single cell data. "
@@ -53,6 +57,22 @@ def _training_curves(curve: pd.DataFrame) -> Figure:
     return figure
 
 
+def _penalties(training: Training, layout: Layout) -> Iterator[str]:
+    """Only those that had something to act on."""
+    mixed, weight = training.adversary, training.adversary_weight
+    if mixed != "none" and weight and layout.level_of_groups(mixed).any():
+        yield f"An adversarial classifier of {mixed} was trained with it (weight {weight:g})."
+    added = []
+    if training.rigidity:
+        added.append(
+            f"keeps the distances between one batch's cells (weight {training.rigidity:g})"
+        )
+    if training.alignment and (len(layout.groups) > 1 or layout.categorical):
+        added.append(f"aligns batches within each cell state (weight {training.alignment:g})")
+    if added:
+        yield f"Beyond the published loss, it had a penalty that {' and one that '.join(added)}."
+
+
 def describe_training(section: Section, model: Path, cells: int, latent: int) -> None:
     recipe, layout = read_description(model)
     settings, training = recipe.model, recipe.training
@@ -74,18 +94,12 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
         f"{'encoder and decoder were' if settings.encode_batch else 'decoder was'} conditioned on "
         f"{' and '.join(given.rsplit(', ', 1))}."
     )
-    adversary = training.adversary != "none" and training.adversary_weight
-    adversary = adversary and layout.level_of_groups(training.adversary).any()
     section.method(
         f"It was trained for {curve['step'].iloc[-1]:,} steps (peak learning rate "
-        f"{training.learning_rate:g}, KL weight {training.kl_weight:g}, seed {recipe.seed})"
-        + (
-            f", with an adversarial classifier of {training.adversary} "
-            f"(weight {training.adversary_weight:g})."
-            if adversary
-            else "."
-        )
+        f"{training.learning_rate:g}, KL weight {training.kl_weight:g}, seed {recipe.seed})."
     )
+    for sentence in _penalties(training, layout):
+        section.method(sentence)
     section.note(
         f"Training took {curve['seconds'].iloc[-1]:.0f} s and reached an evidence lower bound "
         f"(ELBO) of {curve['elbo'].iloc[-1]:.2f} per held-out cell."
@@ -109,5 +123,9 @@ def describe_expression(section: Section, model: Path) -> None:
             "Corrected expression is the measured value plus the difference between the model's "
             "decoding without batch and its decoding in the cell's own batch."
         )
+        if kept := list(compress(layout.markers, np.greater(layout.backbone, layout.encoded))):
+            section.method(
+                f"Shared markers kept from the encoder were not corrected: {some(kept, 10)}."
+            )
     if not all(layout.backbone):
         section.method(f"Unmeasured markers were imputed {IMPUTERS[recipe.model.imputer]}.")
