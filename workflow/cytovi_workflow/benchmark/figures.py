@@ -36,7 +36,12 @@ def bars(table: pd.DataFrame, by: str, measures: Mapping[str, str]) -> Figure:
     figure, axes = style.panels(len(shown), 3, (3, 0.9 + 0.2 * len(groups)))
     colours = [style.OKABE_ITO[0] if g.startswith(TITLES[OURS]) else style.GREY for g in groups]
     for index, (axis, (name, title)) in enumerate(zip(axes, shown.items(), strict=True)):
-        axis.barh(range(len(groups)), table[name].groupby(position).mean(), color=colours)
+        means = table[name].groupby(position).mean()
+        axis.barh(means.index, means, color=colours)
+        for absent in means.index[means.isna()]:
+            axis.text(
+                0.02, absent, "not measured", va="center", transform=axis.get_yaxis_transform()
+            )
         if len(table) > len(groups):
             axis.plot(table[name], position, ".", color="black", markersize=3)
         axis.set_yticks(range(len(groups)), groups if index % 3 == 0 else [""] * len(groups))
