@@ -118,7 +118,7 @@ class Trajectory(Settings):
     """Levels that are no part of the lineage."""
     pseudotime: Literal["palantir", "dpt"] = "palantir"
     """Which of the two orders fates and trends. Both are computed."""
-    cells: int = Field(default=10_000, ge=200, le=100_000)
+    cells: int = Field(default=10_000, ge=200, le=50_000)
     """Cells in the graph. The cohort's other cells follow their neighbours."""
     components: int = Field(default=30, ge=2)
     """The most principal components of the imputed markers; those that are noise are dropped."""

@@ -9,6 +9,7 @@ import pandas as pd
 import scanpy
 from anndata import AnnData
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.errors import WorkflowError
@@ -62,17 +63,18 @@ def _fates(cells: AnnData, time_key: str, ends: dict[str, np.ndarray]) -> np.nda
     kernel = cellrank.kernels.PseudotimeKernel(cells, time_key=time_key)
     # The soft scheme keeps every edge, so no cell is trapped short of an end.
     kernel.compute_transition_matrix("soft", n_jobs=1, show_progress_bar=False)
-    estimator = cellrank.estimators.GPCCA(kernel)
-    time = cells.obs[time_key].to_numpy()
-    # CellRank gives commas and some words in a state's name a meaning of their own.
-    states = {
-        f"fate{i}": cells.obs_names[_latest(time, end)] for i, end in enumerate(ends.values())
-    }
-    estimator.set_terminal_states(states)
-    estimator.compute_fate_probabilities(
-        use_petsc=False, n_jobs=1, show_progress_bar=False, tol=1e-8
+    steps, time = sparse.csr_matrix(kernel.transition_matrix), cells.obs[time_key].to_numpy()
+    fates = np.zeros((cells.n_obs, len(ends)))
+    for column, members in enumerate(ends.values()):
+        fates[_latest(time, members), column] = 1
+    moving = ~fates.any(axis=1)
+    # CellRank's solvers are dense, or iterative and fail on a probability just below 0.
+    system = sparse.identity(moving.sum()) - steps[moving][:, moving]
+    factors = splu(
+        system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
     )
-    return estimator.fate_probabilities[list(states)].X
+    fates[moving] = factors.solve(steps[moving] @ fates)
+    return fates.clip(0, 1)
 
 
 def order_cells(
