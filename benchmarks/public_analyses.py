@@ -1,6 +1,6 @@
 """Run the clinical, cross-technology and RNA analyses on the public data in CYTOVI_TEST_DATA.
 
-python benchmarks/public_analyses.py FOLDER cytodx    # or metacyto, or citeseq
+python benchmarks/public_analyses.py FOLDER cytodx    # or metacyto, or citeseq and then stock
 """
 
 import argparse
@@ -73,9 +73,45 @@ def metacyto(folder: Path) -> None:
         )
 
 
-def _against_stock(citeseq: anndata.AnnData) -> None:
+def citeseq(folder: Path) -> None:
+    sequenced = {"sample": "pbmc10k", "file": DATA / "citeseq_pbmc10k/pbmc10k.h5ad", "batch": "10x"}
+    cytof = sheet_of("cytonorm_ptlg").assign(panel="cytof")
+    sheet = pd.concat([cytof, pd.DataFrame([sequenced | {"panel": "citeseq"}])])
+    # The CyTOF samples are whole blood, and PBMCs have no granulocytes.
+    gates = [{"channel": "CD66", "max": 2.2}, {"channel": "CD45", "min": 2.3}]
+    results = analyse(
+        folder,
+        sheet,
+        {},
+        "rna",
+        rna={"include": GENES},
+        training={"adversary": "technology"},
+        cleaning={"gates": [gate | {"transformed": True, "panels": ["cytof"]} for gate in gates]},
+        # CD19 is bright on every cell of these CyTOF files, and CD15 marks granulocytes.
+        model={"encoder_markers": ["CD3", "CD4", "CD8a", "CD14", "CD16", "CD25", "CD45RA", "CD56"]},
+    )
+    cells = anndata.read_h5ad(results / "work/cells.h5ad")
+    rna = anndata.read_h5ad(results / "rna/cohort.h5ad")
+    protein = cells[rna.obs["imputed"]].to_df()
+    # Gated, all but the T cells, on markers that the model's encoder did not see.
+    rules = {
+        "T cells": "CD3 > 3",
+        "monocytes": "CD33 > 2.5 and CD11c > 1.5",
+        "NK cells": "CD7 > 2.5 and CD3 < 1.5",
+        "B cells": "HLADR > 2.5 and CD33 < 1.5 and CD11c < 1 and CD123 < 1.5",
+    }
+    gate = np.select([protein.eval(rule) for rule in rules.values()], list(rules), "other")
+    table = (
+        rna[rna.obs["imputed"], GENES].to_df().assign(distance=rna.obs["distance"]).groupby(gate)
+    )
+    print(table.mean().assign(cells=table.size()).round(2).to_string())
+
+
+def stock(folder: Path) -> None:
+    """After `citeseq`. Stock's neighbour search takes over a minute to compile."""
     from scvi.external.cytovi._utils import impute_expr_with_neighbors
 
+    citeseq = anndata.read_h5ad(folder.with_name("citeseq") / "results/rna/citeseq.h5ad")
     held, rest = np.split(np.random.default_rng(0).permutation(citeseq.n_obs), [1000])
     reference, latent = citeseq[rest].copy(), citeseq.obsm["X_CytoVI"]
     imputer = RnaImputer(reference, 20, 0)
@@ -90,32 +126,8 @@ def _against_stock(citeseq: anndata.AnnData) -> None:
     print("Against their measured RNA:", imputed.corrwith(measured).round(2).to_dict())
 
 
-def citeseq(folder: Path) -> None:
-    sequenced = {"sample": "pbmc10k", "file": DATA / "citeseq_pbmc10k/pbmc10k.h5ad", "batch": "10x"}
-    sheet = pd.concat([sheet_of("cytonorm_ptlg"), pd.DataFrame([sequenced])])
-    training = {"adversary": "technology"}
-    results = analyse(folder, sheet, {}, "rna", rna={"include": GENES}, training=training)
-    cells = anndata.read_h5ad(results / "work/cells.h5ad")
-    rna = anndata.read_h5ad(results / "rna/cohort.h5ad")
-    protein = cells[rna.obs["imputed"]].to_df()
-    # Gated, all but the T cells, on markers that the model's encoder did not see.
-    gates = {
-        "granulocytes": "CD66 > 2 and CD45 < 2.5",
-        "T cells": "CD3 > 3",
-        "monocytes": "CD33 > 2.5 and CD11c > 1.5",
-        "NK cells": "CD7 > 2.5 and CD3 < 1.5",
-        "B cells": "HLADR > 2.5 and CD45 > 2.5 and CD33 < 1.5 and CD11c < 1 and CD123 < 1.5",
-    }
-    gate = np.select([protein.eval(rule) for rule in gates.values()], list(gates), "other")
-    table = (
-        rna[rna.obs["imputed"], GENES].to_df().assign(distance=rna.obs["distance"]).groupby(gate)
-    )
-    print(table.mean().assign(cells=table.size()).round(2).to_string())
-    _against_stock(anndata.read_h5ad(results / "rna/citeseq.h5ad"))
-
-
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (cytodx, metacyto, citeseq)}
+    tasks = {task.__name__: task for task in (cytodx, metacyto, citeseq, stock)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("task", choices=tasks)

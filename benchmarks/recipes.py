@@ -34,7 +34,7 @@ def clinical(results: Path, samples: list[Sample]) -> None:
     readouts = pd.read_csv(
         results / "clinical/readouts.tsv", sep="\t", index_col=["method", "sample"]
     )
-    cohort = anndata.read_h5ad(results / "cohort.h5ad", backed="r").obs
+    cohort = anndata.read_h5ad(results / "work/cells.h5ad", backed="r").obs
     kept = cohort[truth_of(cohort, samples)["population"] == TUMOUR]["sample"].value_counts()
     rows = {}
     for sample in samples:
@@ -57,7 +57,7 @@ def clinical(results: Path, samples: list[Sample]) -> None:
 
 
 def technologies(results: Path, samples: list[Sample]) -> None:
-    cells = anndata.read_h5ad(results / "cohort.h5ad")
+    cells = anndata.read_h5ad(results / "work/cells.h5ad")
     truth, imputed = truth_of(cells.obs, samples), cells.to_df("imputed")
     rna = anndata.read_h5ad(results / "rna/cohort.h5ad").to_df()[["CD3D", "MS4A1", "CD14", "NKG7"]]
     for technology, rows in cells.obs.groupby("technology", observed=True).groups.items():

@@ -4,9 +4,9 @@ import anndata
 import pandas as pd
 import pytest
 import yaml
-from running import run_workflow
 
 from cytovi_workflow.simulate.design import Specimen, write_sheet
+from running import run_workflow
 
 SPECIMENS = [
     Specimen(sample="patient", batch="patient", events=250_000, burden=0.0001),

@@ -55,7 +55,7 @@ def run(cohort, settings):
         sources=[cohort / "source.h5ad"],
         citeseq_files=[cohort / "seq.h5ad"],
         cytometry_files=[cohort / "flow.h5ad"],
-        samples=[cohort / "every_event"],
+        samples=cohort / "samples",
         settings=settings,
         seed=0,
         **{
@@ -72,7 +72,7 @@ def results(cohort):
 
 
 def test_genes_peak_in_their_populations(results):
-    cells = anndata.read_h5ad(results / "every_event")
+    cells = anndata.read_h5ad(results / "samples" / "flow.h5ad")
     peaks = cells.to_df().groupby(cells.obs["cluster"].astype(str)).mean().drop("pDC").idxmax()
     for gene, population in PEAKS.items():
         assert peaks[[gene]].str.contains(population).all(), gene

@@ -73,6 +73,16 @@ def test_real_files_are_never_the_simulators_to_write(file, labels, written):
     assert is_simulated(Sample(name="a", key="a", stem="a", file=file, labels=labels)) is written
 
 
-def test_a_bad_cell_of_the_sheet_is_named():
-    with pytest.raises(WorkflowError, match="'a', column burden"):
-        specimen_of(Sample(name="a", key="a", stem="a", file="", metadata={"burden": "2"}))
+def specimen_with(**cells):
+    return specimen_of(Sample(name="a", key="a", stem="a", file="", metadata=cells))
+
+
+def test_the_design_is_read_as_people_type_it():
+    typed = specimen_with(Burden="0,5", Technology="CyTOF", **{"Light chain": "Lambda"})
+    assert typed == Specimen(sample="a", burden=0.5, technology="cytof", light_chain="lambda")
+
+
+@pytest.mark.parametrize(("column", "text"), [("burden", "2"), ("events", "300.000")])
+def test_a_bad_cell_of_the_sheet_is_named(column, text):
+    with pytest.raises(WorkflowError, match=f"'a', column {column}"):
+        specimen_with(**{column: text})

@@ -77,7 +77,11 @@ if CONFIG.rna:
     RNA_TRAINING = dict(
         epochs=CONFIG.rna.epochs, device=CONFIG.training.device, seed=CONFIG.seed
     )
-    RNA_TARGETS = [s for s in SAMPLES if CONFIG.rna.every_event and s not in CITESEQ]
+    EVERY_EVENT = (
+        {"samples": directory("<results>/rna/samples")}
+        if CONFIG.rna.every_event
+        else {}
+    )
 
     rule rna:
         input:
@@ -85,14 +89,14 @@ if CONFIG.rna:
             sources=[sample.file for sample in CITESEQ],
             citeseq_files=[SAMPLE_FILES[SAMPLES.index(sample)] for sample in CITESEQ],
             cytometry_files=[
-                file for s, file in zip(SAMPLES, SAMPLE_FILES) if s in RNA_TARGETS
+                file
+                for s, file in zip(SAMPLES, SAMPLE_FILES)
+                if EVERY_EVENT and s not in CITESEQ
             ],
         output:
+            **EVERY_EVENT,
             citeseq="<results>/rna/citeseq.h5ad",
             cohort="<results>/rna/cohort.h5ad",
-            samples=[
-                f"<results>/rna/samples/{sample.stem}.h5ad" for sample in RNA_TARGETS
-            ],
             genes="<results>/rna/genes.tsv",
             correlations="<results>/rna/correlations.tsv",
             section=directory("<results>/figures/rna"),
@@ -134,6 +138,7 @@ if CONFIG.rna and CONFIG.rna.denoise:
         threads: 4
         resources:
             **needs(4000, 240, memory_per_mb=10),
+            **GPU,
         params:
             **step(
                 "rna_denoise",
@@ -163,6 +168,7 @@ if CONFIG.rna and CONFIG.rna.check:
         threads: 4
         resources:
             **needs(4000, 240, memory_per_mb=10),
+            **GPU,
         params:
             **step("rna_check", clustering=CONFIG.clustering, **RNA_TRAINING),
         shell:

@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 from sklearn.tree import DecisionTreeClassifier, plot_tree
 
 from cytovi_workflow.clinical.classifier import REPEATS, Classified
 from cytovi_workflow.clinical.readouts import DETECTED, GATE, MODEL, NOT_MEASURED, UNDETECTABLE
 from cytovi_workflow.config.analyses import Clinical, Outcome
+from cytovi_workflow.report.plots import add_legend
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import colours, panels
 
@@ -32,11 +32,6 @@ def _each_population(readouts: pd.DataFrame, size: tuple[float, float]) -> tuple
     return figure, list(zip(axes, parts, strict=True))
 
 
-def _legend(figure: Any, palette: dict[str, str]) -> None:
-    patches = [Patch(color=colour, label=outcome) for outcome, colour in palette.items()]
-    figure.legend(handles=patches, loc="outside lower center", ncols=4, frameon=False)
-
-
 def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -> None:
     figure, parts = _each_population(readouts, (3.6, 3))
     for ax, rows in parts:
@@ -54,7 +49,7 @@ def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -
         ax.set(yscale="log", ylabel="Share")
         ax.yaxis.set_major_formatter(PERCENT)
         ax.tick_params(which="minor", labelleft=False)
-    _legend(figure, palette)
+    add_legend(figure, palette, "Outcome")
     caption = (
         "Each sample's share with its exact 95% interval. A triangle marks the detection limit of "
         "a sample in which the population is undetectable."
@@ -78,7 +73,7 @@ def _ratios(
         ax.set(xscale="log", xlabel="Share", ylabel=f"log2({ratio[0]} / {ratio[1]})")
         ax.xaxis.set_major_formatter(PERCENT)
         ax.tick_params(which="minor", labelbottom=False)
-    _legend(figure, palette)
+    add_legend(figure, palette, "Outcome")
     caption = "Share against the ratio of measured intensities, in samples where it is detected."
     section.figure("share_and_ratio", figure, readouts, caption)
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scvi
-import torch
 from anndata import AnnData
 
 from cytovi_workflow import keys
 from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.model.device import choose_device
 from cytovi_workflow.rna.expression import COUNTS
 
 PROTEINS = "protein_expression"
@@ -24,12 +24,9 @@ def _counts(rna: AnnData, seed: int) -> AnnData:
 
 
 def _training(epochs: int | None, device: str) -> dict[str, Any]:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise WorkflowError("training.device is cuda, and this job has no GPU.")
-    use_gpu = device != "cpu" and torch.cuda.is_available()
     return {
         "max_epochs": epochs,
-        "accelerator": "gpu" if use_gpu else "cpu",
+        "accelerator": choose_device(device).type,
         "enable_progress_bar": False,
     }
 

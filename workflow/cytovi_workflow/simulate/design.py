@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.ingest.request import TECHNOLOGIES
 from cytovi_workflow.samples import Sample
+from cytovi_workflow.sheets import column_key
 
 FOLDER = Path("simulated")
 
@@ -67,11 +69,18 @@ def is_simulated(sample: Sample) -> bool:
 
 
 def specimen_of(sample: Sample) -> Specimen:
-    row = sample.metadata | sample.model_dump() | {"sample": sample.name}
+    cells = {column_key(name): text for name, text in sample.columns.items()}
+    row = {name: cells.get(column_key(name), "") for name in Specimen.model_fields}
+    row |= {
+        "technology": TECHNOLOGIES.get(column_key(row["technology"]), row["technology"]),
+        "light_chain": row["light_chain"].lower(),
+        "burden": row["burden"].replace(",", "."),
+        # 300.000 may mean 300 or 300,000, so it is refused as 300,000 is.
+        "events": row["events"].removesuffix(".0").replace(".", ","),
+        "labelled": str(bool(sample.labels)),
+    }
     try:
-        return Specimen.model_validate(
-            {key: value for key, value in row.items() if value} | {"labelled": bool(sample.labels)}
-        )
+        return Specimen.model_validate({name: text for name, text in row.items() if text})
     except ValidationError as error:
         problem = error.errors()[0]
         raise WorkflowError(

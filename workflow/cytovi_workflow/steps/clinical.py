@@ -13,7 +13,7 @@ from cytovi_workflow.clinical.figures import describe_readouts, describe_trees
 from cytovi_workflow.clinical.outcomes import Patient
 from cytovi_workflow.clinical.readouts import check_markers, read_measured, sample_readouts
 from cytovi_workflow.config.analyses import Clinical
-from cytovi_workflow.differential.levels import find_levels
+from cytovi_workflow.differential.levels import find_levels, listed
 from cytovi_workflow.populations import read_populations
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
@@ -75,4 +75,7 @@ def run(
             )
             write_table(scores, classifier)
             write_table(predicted, predictions)
+            for positive, outcomes in sheet.groupby("positive")["outcome"]:
+                side = "positive" if positive else "negative"
+                page.note(f"Counted as {side}: {listed(outcomes.unique())}.")
             describe_trees(page, trees, scores, settings.outcome)

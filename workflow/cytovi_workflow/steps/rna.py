@@ -80,12 +80,12 @@ def run(
     cytometry_files: list[Path],
     citeseq: Path,
     cohort: Path,
-    samples: list[Path],
     genes: Path,
     correlations: Path,
     section: Path,
     settings: Rna,
     seed: int,
+    samples: Path | None = None,
 ) -> None:
     proteins = _read_cells(cells, "X", "var")
     encoded = genes_of(proteins.var_names, settings.marker_genes)
@@ -96,9 +96,11 @@ def run(
         raise WorkflowError(f"Gene {listed(lacking)} is not in every CITE-seq sample.")
     measured.write_h5ad(citeseq)
     imputer = RnaImputer(measured, settings.neighbours, seed)
-    for source, target in zip(cytometry_files, samples, strict=True):
-        events = _read_cells(source)
-        imputer.write(target, events, _match(events, imputer))
+    if samples:
+        samples.mkdir()
+        for source in cytometry_files:
+            events = _read_cells(source)
+            imputer.write(samples / source.name, events, _match(events, imputer))
     neighbours = _match(proteins, imputer)
     imputer.write(cohort, proteins, neighbours)
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.differential.levels import listed
+from cytovi_workflow.report.plots import name_islands
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import SEQUENTIAL, colours, panels
 from cytovi_workflow.trajectory.lineage import Lineage, fate_column
@@ -33,7 +34,7 @@ def _map(section: Section, lineage: Lineage, groups: pd.Series) -> None:
     palette = colours(groups.cat.categories)
     for name, part in cells.groupby("population", observed=True):
         axes[0].scatter(part["dc1"], part["dc2"], color=palette[name], **dots)
-        axes[0].annotate(name, part[["dc1", "dc2"]].median(), ha="center", fontsize=7)
+    name_islands(axes[0], cells[["dc1", "dc2"]].to_numpy(), cells["population"].astype(str))
     for ax, column in zip(axes[1:], shown, strict=True):
         points = ax.scatter(
             "dc1", "dc2", c=column, data=cells, cmap=SEQUENTIAL, vmin=0, vmax=1, **dots

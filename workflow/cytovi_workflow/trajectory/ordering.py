@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 
-import cellrank
 import numpy as np
-import palantir
 import pandas as pd
-import scanpy
 from anndata import AnnData
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.errors import WorkflowError
+
+try:
+    import cellrank
+    import palantir
+    import scanpy
+except ModuleNotFoundError as error:
+    raise WorkflowError(
+        f"`trajectory` needs {error.name}. Install cytovi-workflow[trajectory], or use --sdm conda."
+    ) from None
 
 DIFFUSION_COMPONENTS = 10
 WAYPOINTS = 500
