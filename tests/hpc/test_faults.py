@@ -112,7 +112,7 @@ def test_provenance_has_the_config_the_versions_and_the_checksums(undisturbed):
     [
         ("config.yaml", "samples: samples.tsv\nsed: 1", "did you mean 'seed'"),
         ("config.yaml", "samples: gone.tsv", "gone.tsv"),
-        ("config.yaml", "samples: samples.tsv\nmarkers: samples.tsv", "marker"),
+        ("config.yaml", "samples: samples.tsv\nmarkers: samples.tsv", "has no column"),
         ("fcs/D01_P1.fcs", "not a cytometry file", "D01_P1"),
     ],
 )
