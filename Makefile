@@ -10,7 +10,7 @@ demo: install
 	@echo "The report is results/report.html"
 
 test: develop
-	$(BIN)/pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: develop
 	$(BIN)/ruff check

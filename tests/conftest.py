@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from running import prepare_demo, run_workflow
 
@@ -18,6 +19,9 @@ def demo(tmp_path_factory):
     """The demo's finished working directory, shared by all tests: do not change it."""
     if finished := os.environ.get("CYTOVI_TEST_DEMO"):
         return Path(finished)
-    directory = prepare_demo(tmp_path_factory.mktemp("demo"))
-    run_workflow(directory)
+    # Parallel workers have a folder each, side by side, and share one run.
+    base = tmp_path_factory.getbasetemp()
+    directory = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo"
+    with FileLock(directory.with_suffix(".lock")):
+        run_workflow(directory if directory.exists() else prepare_demo(directory))
     return directory
