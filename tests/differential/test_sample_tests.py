@@ -205,3 +205,11 @@ def test_a_small_group_that_varies_more_is_not_a_difference(question):
     )
     # A pooled variance gives 0.25.
     assert (abundance(design, counts, events)["p"] < 0.05).mean() < 0.13
+
+
+def test_pairs_without_the_cluster_cost_only_their_own_freedom(question):
+    rng, is_test, events = np.random.default_rng(0), np.arange(24) % 2, np.full(24, 5000)
+    (design,) = designs(*question({"group": is_test, "donor": np.arange(24) // 2}))
+    counts = simulated_counts(rng, events, is_test, spread=0.1)
+    counts[12:, 0] = 0
+    assert abundance(design, counts, events)["p"][0] < 0.001

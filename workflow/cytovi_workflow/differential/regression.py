@@ -72,7 +72,8 @@ def fit_counts(counts: np.ndarray, totals: np.ndarray, tested: np.ndarray, span:
             break
     found = fit(working, sampling, between, tested, span)
     # Donors in whom next to no cells are expected fit perfectly, and say nothing of the variance.
-    df = max(found.df - np.clip(1 + prior - 1 / sampling, 0, 1).sum(), 1)
+    idle = np.clip(1 + prior - 1 / sampling, 0, 1)
+    df = max(found.df - idle @ (1 - np.square(span).sum(axis=1)), 1)
     return found._replace(variance=found.variance * found.df / df, df=df)
 
 
