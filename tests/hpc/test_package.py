@@ -77,7 +77,7 @@ use rule * from {name} as {name}_*
 """
         for seed, name in enumerate(["one", "two"])
     ]
-    (tmp_path / "Snakefile").write_text("".join(modules))
+    (tmp_path / "Snakefile").write_text("".join(modules) + "onstart:\n    one.onstart()\n")
     targets = ["one/results/provenance", "two/results/provenance"]
     run_command([SNAKEMAKE, "--cores", "2", *targets], cwd=tmp_path)
     configs = [yaml.safe_load((tmp_path / path / "config.yaml").read_text()) for path in targets]
@@ -90,3 +90,7 @@ use rule * from {name} as {name}_*
     assert "gpu=1" in training and "slurm_partition=gpu" in training
     assert "two/results/report.html" in plan.stdout and "one/results" not in plan.stdout
     assert not (tmp_path / "results").exists()
+
+    (tmp_path / "fcs/D01_P1.fcs").write_text("not a cytometry file")
+    refused = run_command([SNAKEMAKE, "--cores", "1", "one_all"], check=False, cwd=tmp_path)
+    assert "Preflight found" in refused.stdout and "rule one_ingest" not in refused.stdout

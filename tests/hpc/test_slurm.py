@@ -1,7 +1,6 @@
 """The shipped profile on a real Slurm."""
 
 import csv
-import os
 import re
 import signal
 import subprocess
@@ -18,7 +17,7 @@ from small_cohort import wait_for, write_small_cohort
 
 
 def accounts(login):
-    fields = "Comment,Partition,AllocTRES,AllocCPUS,State"
+    fields = "Account,Comment,Partition,AllocTRES,AllocCPUS,State"
     command = [*login, "sacct", "--allocations", "--parsable2", f"--format={fields}"]
     return list(
         csv.DictReader(subprocess.check_output(command, text=True).splitlines(), delimiter="|")
@@ -64,20 +63,37 @@ def test_threads_match_the_allocation(demo_on_slurm):
         assert f"Threads: {cores[f'rule_{rule}']}." in log
 
 
-def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):
-    """No accounting, --gres and other partitions, each set by its line of the profile."""
-    folder = write_small_cohort(tmp_path / "analysis", training={"steps": 3000})
+def run_with_profile(folder, edits, target):
+    """The command that runs an analysis with its own, edited copy of the profile."""
     profile = (REPOSITORY / "profiles/slurm/config.yaml").read_text()
-    for shipped, ours in {
-        "# slurm_partition: \"'compute'\"": "slurm_partition: \"'batch'\"",
-        "gpu_request: gpus": "gpu_request: gres",
-        "# gpu_type: a100": "gpu_type: mock",
-        "# slurm-status-command": "slurm-status-command",
-    }.items():
+    for shipped, ours in edits.items():
         assert shipped in profile
         profile = profile.replace(shipped, ours)
     (folder / "slurm").mkdir()
     (folder / "slurm/config.yaml").write_text(profile)
+    python = ["env", f"PYTHONPATH={REPOSITORY / 'workflow'}", sys.executable]
+    return [*python, "-m", "cytovi_workflow", "run", folder, target, "--profile", "slurm"]
+
+
+def test_an_account_that_looks_like_a_number(tmp_path):
+    folder = write_small_cohort(tmp_path / "analysis")
+    edits = {"# slurm_account": "slurm_account", "my_account": "0042"}
+    command = run_with_profile(folder, edits, "results/work/events/D01_P1.h5")
+    with cluster(tmp_path / "cluster.log") as login:
+        run_command([*login, *command], timeout=600)
+        assert [job["Account"] for job in accounts(login)] == ["0042"]
+
+
+def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):
+    """No accounting, --gres and other partitions, each set by its line of the profile."""
+    folder = write_small_cohort(tmp_path / "analysis", training={"steps": 3000})
+    edits = {
+        "# slurm_partition: \"'compute'\"": "slurm_partition: \"'batch'\"",
+        "gpu_request: gpus": "gpu_request: gres",
+        "# gpu_type: a100": "gpu_type: mock",
+        "# slurm-status-command": "slurm-status-command",
+    }
+    command = run_with_profile(folder, edits, "results/model")
     log, output = folder / "logs/train.log", tmp_path / "run.log"
 
     def has_logged(text):
@@ -96,11 +112,7 @@ def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):
         def slurm(*command):
             return subprocess.check_output([*login, *command], text=True)
 
-        command = [sys.executable, "-m", "cytovi_workflow", "run", folder, "results/model"]
-        environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "workflow")}
-        run = subprocess.Popen(
-            [*login, *command, "--profile", "slurm"], stdout=stream, stderr=stream, env=environment
-        )
+        run = subprocess.Popen([*login, *command], stdout=stream, stderr=stream)
         wait_for(lambda: has_logged("Step"), run)
         # A pause brings the first checkpoint due, however fast the machine is.
         paused = trainer()

@@ -43,7 +43,8 @@ with recovery.plain_errors():
     GPU = gpu_if(lambda wildcards: True)
 SAMPLE_BY_KEY = {sample.key: sample for sample in SAMPLES}
 step = partial(
-    step_params, DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    step_params,
+    DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
 )
 
 # Files that several topics read.

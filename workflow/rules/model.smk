@@ -8,8 +8,6 @@ rule merge:
         events=EVENTS,
     output:
         subsample=SUBSAMPLE,
-    params:
-        **step("merge", members=[Member.of(sample, CONFIG.model.covariates) for sample in SAMPLES], settings=CONFIG.subsample, seed=CONFIG.seed),
     log:
         "<logs>/merge.log",
     benchmark:
@@ -19,6 +17,13 @@ rule merge:
     threads: 1
     resources:
         **needs(3000, 15, minutes_per_gb=1),
+    params:
+        **step(
+            "merge",
+            members=[Member.of(sample, CONFIG.model.covariates) for sample in SAMPLES],
+            settings=CONFIG.subsample,
+            seed=CONFIG.seed,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -30,8 +35,6 @@ if not CONFIG.reference:
             subsample=SUBSAMPLE,
         output:
             model=directory(MODEL),
-        params:
-            **step("train", recipe=CONFIG.recipe),
         log:
             "<logs>/train.log",
         benchmark:
@@ -42,6 +45,8 @@ if not CONFIG.reference:
         resources:
             **needs(3000, 30, memory_per_mb=12),
             **GPU,
+        params:
+            **step("train", recipe=CONFIG.recipe),
         shell:
             "{params.command} {log:q}"
 
@@ -52,8 +57,6 @@ rule embed:
         model=MODEL,
     output:
         cells=CELLS,
-    params:
-        **step("embed", clustering=CONFIG.clustering, outputs=CONFIG.outputs, seed=CONFIG.seed),
     log:
         "<logs>/embed.log",
     benchmark:
@@ -63,6 +66,13 @@ rule embed:
     threads: 1
     resources:
         **needs(2000, 20, memory_per_mb=12 + CONFIG.outputs.predictive_draws),
+    params:
+        **step(
+            "embed",
+            clustering=CONFIG.clustering,
+            outputs=CONFIG.outputs,
+            seed=CONFIG.seed,
+        ),
     shell:
         "{params.command} {log:q}"
 
@@ -78,8 +88,6 @@ for name, share in shares("apply", len(SAMPLES)).items():
             cells=CELLS,
         output:
             samples=SAMPLE_FILES[share],
-        params:
-            **step("apply", metadata=METADATA, first=share.start, outputs=CONFIG.outputs, device=CONFIG.training.device, seed=CONFIG.seed),
         log:
             f"<logs>/{name}.log",
         benchmark:
@@ -90,6 +98,15 @@ for name, share in shares("apply", len(SAMPLES)).items():
         resources:
             **needs(4000, 20, minutes_per_gb=10),
             **GPU,
+        params:
+            **step(
+                "apply",
+                metadata=METADATA,
+                first=share.start,
+                outputs=CONFIG.outputs,
+                device=CONFIG.training.device,
+                seed=CONFIG.seed,
+            ),
         shell:
             "{params.command} {log:q}"
 

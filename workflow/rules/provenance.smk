@@ -2,7 +2,9 @@ from snakemake import __version__ as snakemake_version
 
 from cytovi_workflow.rules import workflow_version
 
-SOURCES = [(sample.name, SOURCE_FILES.get(sample.key, sample.file)) for sample in SAMPLES]
+SOURCES = [
+    (sample.name, SOURCE_FILES.get(sample.key, sample.file)) for sample in SAMPLES
+]
 
 
 rule provenance:
@@ -14,13 +16,6 @@ rule provenance:
         ],
     output:
         folder=directory("<results>/provenance"),
-    params:
-        **step(
-            "provenance",
-            sources=SOURCES,
-            config=CONFIG,
-            workflow=lambda wildcards: {"cytovi-workflow": workflow_version(), "snakemake": snakemake_version},
-        ),
     log:
         "<logs>/provenance.log",
     benchmark:
@@ -30,6 +25,16 @@ rule provenance:
     threads: 1
     resources:
         **needs(1000, 10),
+    params:
+        **step(
+            "provenance",
+            sources=SOURCES,
+            config=CONFIG,
+            workflow=lambda wildcards: {
+                "cytovi-workflow": workflow_version(),
+                "snakemake": snakemake_version,
+            },
+        ),
     shell:
         "{params.command} {log:q}"
 
