@@ -88,10 +88,10 @@ def test_samples_that_differ_by_chance_are_not_outlying(seed):
 
 
 def test_a_distortion_that_no_histogram_shows_gets_a_biaxial_plot():
-    cells = made_cells(batches=1, markers=7)
+    cells = made_cells(markers=7)
     cells.before[:, 6] = cells.before[:, 5]
     cells.after[:, 6] = np.random.default_rng(0).permutation(cells.before[:, 6])
-    assert set(biaxial.default_pairs(cells)[0]) == {5, 6}
+    assert set(biaxial.default_pairs(cells, "batch")[0]) == {5, 6}
 
 
 def test_chosen_pairs_are_found_in_any_spelling_or_refused_with_the_cause():
@@ -109,6 +109,13 @@ def test_one_batch_skips_the_comparisons_with_a_line(tmp_path):
         ("correction", "There is one batch, so batch comparisons are skipped.")
     ]
     assert not contents.items
+
+
+def test_panels_that_stay_apart_are_flagged_though_batches_mix(tmp_path):
+    cells = made_cells(samples=4, gaps=2)
+    cells.latent[cells.obs["panel"] == "p1"] += 50
+    (caution,) = described(tmp_path, describe_correction, cells, None, 0).cautions
+    assert caution.startswith("Cells still group by panel (mixing 0.00)")
 
 
 def test_tiny_samples_and_a_constant_marker_still_give_sections(tmp_path):

@@ -66,4 +66,4 @@ def test_snakemakes_own_report_holds_the_page_and_the_figures(demo, tmp_path):
     run_workflow(demo, "--report", tmp_path / "report.zip")
     names = [Path(name).name for name in zipfile.ZipFile(tmp_path / "report.zip").namelist()]
     assert names.count("report.html") == 2
-    assert {path.name for path in (demo / "results/figures").glob("correction/*.pdf")} <= set(names)
+    assert {path.name for path in (demo / "results/figures").glob("*/*.pdf")} <= set(names)

@@ -38,10 +38,12 @@ def chosen_pairs(cells: Cells, wanted: Sequence[tuple[str, str]]) -> list[Pair]:
     return pairs
 
 
-def default_pairs(cells: Cells) -> list[Pair]:
+def default_pairs(cells: Cells, kind: str) -> list[Pair]:
     """Usual gates, then the pairs whose correlation the correction changed most."""
+    groups = sum(cells.measured[rows].any(axis=0) for rows in cells.rows_by(kind).values())
+    comparable = cells.measured[:POINTS] & (groups > 1)
     before, after = (
-        pd.DataFrame(x[:POINTS]).where(cells.measured[:POINTS]).corr(min_periods=FEWEST_CELLS)
+        pd.DataFrame(x[:POINTS]).where(comparable).corr(min_periods=FEWEST_CELLS)
         for x in (cells.before, cells.after)
     )
     change = (after - before).abs().stack().sort_values(ascending=False, kind="stable")

@@ -75,7 +75,7 @@ def _show_umap(section: Section, cells: Cells) -> None:
 def _show_table(section: Section, cells: Cells) -> None:
     obs = cells.obs[~cells.obs[keys.TOP_UP]]
     table = (100 * obs[keys.CLUSTER].value_counts(normalize=True, sort=False)).to_frame("percent")
-    for column in (keys.BATCH, keys.SAMPLE):
+    for column in (keys.BATCH, keys.PANEL, keys.SAMPLE):
         counts = pd.crosstab(cells.obs[keys.CLUSTER], cells.obs[column])
         if counts.shape[1] < 2:
             continue
@@ -91,8 +91,8 @@ def _show_table(section: Section, cells: Cells) -> None:
     section.table(
         "clusters",
         table.round(3).rename_axis(keys.CLUSTER).reset_index(),
-        "Each cluster's share of the subsample, and where most of it would come from if batches or "
-        "samples were of equal size.",
+        "Each cluster's share of the subsample, and where most of it would come from if batches, "
+        "panels or samples were of equal size.",
     )
 
 

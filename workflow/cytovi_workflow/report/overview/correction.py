@@ -25,10 +25,27 @@ POOR_MIXING = 0.5
 MOST_SAMPLES, MOST_MARKERS = 40, 70
 
 
-def compared_column(obs: pd.DataFrame) -> str | None:
-    """Batch or, where there is only one, whatever else the model corrects for."""
-    varying = (c for c in (keys.BATCH, keys.TECHNOLOGY, keys.PANEL) if obs[c].nunique() > 1)
-    return next(varying, None)
+def _varying(obs: pd.DataFrame) -> list[str]:
+    """What the model corrects for, where there is more than one."""
+    return [name for name in (keys.BATCH, keys.PANEL, keys.TECHNOLOGY) if obs[name].nunique() > 1]
+
+
+def _describe_mixing(section: Section, cells: Cells, before: np.ndarray, seed: int) -> None:
+    scores = []
+    for kind in _varying(cells.obs):
+        codes = pd.factorize(cells.obs[kind])[0]
+        was, now = (distances.mixing(points, codes, seed) for points in (before, cells.latent))
+        scores.append(f"from {was:.2f} to {now:.2f} for {kind}")
+        if now < POOR_MIXING:
+            section.caution(
+                f"Cells still group by {kind} (mixing {now:.2f}). Unless that is biology, clusters "
+                f"may reflect {kind}."
+            )
+    if scores:
+        section.finding(
+            "correction",
+            f"Mixing of neighbouring cells (0: kept apart; 1: as by chance) went {', '.join(scores)}.",
+        )
 
 
 def _show_umaps(
@@ -36,18 +53,7 @@ def _show_umaps(
 ) -> None:
     shared = cells.before[:, cells.var[keys.BACKBONE]]
     shared = (shared - shared.mean(axis=0)) / shared.std(axis=0).clip(1e-6)
-    if (codes := pd.factorize(cells.obs[kind])[0]).any():
-        was, now = (distances.mixing(points, codes, seed) for points in (shared, cells.latent))
-        section.finding(
-            "correction",
-            f"{kind.title()} mixing among neighbouring cells went from {was:.2f} to {now:.2f} "
-            "(0: kept apart; 1: as by chance).",
-        )
-        if now < POOR_MIXING:
-            section.caution(
-                f"Cells still group by {kind} (mixing {now:.2f}). Unless that is biology, clusters "
-                f"may reflect {kind}."
-            )
+    _describe_mixing(section, cells, shared, seed)
     stages = {"before": umap(shared, seed), "after": cells.umap}
     clusters = cells.obs[keys.CLUSTER]
     figure, grid = panels(4, 2, (3.8, 3.3))
@@ -115,22 +121,20 @@ def describe_correction(
     section: Section, cells: Cells, pairs: Sequence[tuple[str, str]] | None, seed: int
 ) -> None:
     """`cells` are a uniform draw in random order."""
-    chosen = biaxial.chosen_pairs(cells, pairs) if pairs else biaxial.default_pairs(cells)
-    kind = compared_column(cells.obs)
+    kind = next(iter(_varying(cells.obs)), None)
+    column = kind or keys.BATCH
+    chosen = biaxial.chosen_pairs(cells, pairs) if pairs else biaxial.default_pairs(cells, column)
     if kind != keys.BATCH:
         instead = f" Cells are compared by {kind} instead." if kind else ""
         section.finding(
             "correction", f"There is one batch, so batch comparisons are skipped.{instead}"
         )
-    column = kind or keys.BATCH
     palette = colours(cells.obs[column].cat.categories)
     if kind:
         _show_umaps(section, cells[:UMAP_CELLS], kind, palette, seed)
         _show_markers(section, cells, kind, palette)
     how = "" if pairs else " Usual gates come first, then the pairs whose correlation changed most."
-    for page, shown in enumerate(
-        batched(chosen if kind or pairs else [], biaxial.PAIRS_PER_FIGURE), 1
-    ):
+    for page, shown in enumerate(batched(chosen, biaxial.PAIRS_PER_FIGURE), 1):
         section.figure(
             f"biaxial_{page}",
             *biaxial.biaxial_plots(cells, shown, column, palette),
