@@ -44,7 +44,7 @@ def _describe_mixing(section: Section, cells: Cells, before: np.ndarray, seed: i
     if scores:
         section.finding(
             "correction",
-            f"Mixing of neighbouring cells (0: kept apart; 1: as by chance) went {', '.join(scores)}.",
+            f"Mixing of neighbouring cells (0: apart; 1: as by chance) went {', '.join(scores)}.",
         )
 
 
