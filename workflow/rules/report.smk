@@ -41,14 +41,15 @@ rule overview:
         "{params.command} {log:q}"
 
 
-# In the order of the methods: the data, the model, and then what was found with it.
+# In the order of the methods: the data, the model, what was found with it, and benchmarks.
 BEFORE_MODEL = [OVERVIEW["cohort"], "<results>/figures/input"]
 BEFORE_MODEL += [folder for folder in SECTIONS if folder == "<results>/figures/mapping"]
+AFTER_MODEL = sorted(SECTIONS, key=lambda folder: "/figures/benchmark_" in folder)
 
 
 rule report:
     input:
-        sections=list(dict.fromkeys([*BEFORE_MODEL, *OVERVIEW.values(), *SECTIONS])),
+        sections=list(dict.fromkeys([*BEFORE_MODEL, *OVERVIEW.values(), *AFTER_MODEL])),
         cohort=COHORT,
         templates=[
             LIBRARY / "report" / name

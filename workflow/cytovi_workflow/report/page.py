@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from cytovi_workflow import __version__
 from cytovi_workflow.report import embedding
 from cytovi_workflow.report.contents import INDEX, Contents, Item, Method, Topic
 
@@ -23,12 +24,7 @@ HEADINGS: dict[Topic, str] = {
     "differences": "What differs between groups",
     "other": "Other results",
 }
-WORKFLOW = Method(
-    text="The analysis was run by cytovi-workflow, a Snakemake workflow.",
-    references=[
-        "Mölder F et al. Sustainable data analysis with Snakemake. F1000Research 10, 33 (2021)."
-    ],
-)
+SNAKEMAKE = "Mölder F et al. Sustainable data analysis with Snakemake. F1000Research 10, 33 (2021)."
 
 
 def cited(methods: Sequence[Method]) -> tuple[str, list[str]]:
@@ -62,7 +58,11 @@ def render(
         heading: [(n, text) for n, s in numbered for about, text in s.findings if about == topic]
         for topic, heading in HEADINGS.items()
     }
-    methods, references = cited([*(m for s in sections.values() for m in s.methods), WORKFLOW])
+    workflow = Method(
+        text=f"The analysis was run by cytovi-workflow {__version__}, on Snakemake.",
+        references=[SNAKEMAKE],
+    )
+    methods, references = cited([*(m for s in sections.values() for m in s.methods), workflow])
     jinja = Environment(
         loader=FileSystemLoader(template.parent),
         autoescape=True,
