@@ -17,7 +17,7 @@ if CONFIG.clinical:
             sample_files=SAMPLE_FILES,
         output:
             **{name: f"<results>/clinical/{name}.tsv" for name in CLINICAL_TABLES},
-            section=directory("<results>/figures/clinical"),
+            section=figures("<results>/figures/clinical", "Clinical read-outs"),
         log:
             "<logs>/clinical.log",
         benchmark:
@@ -52,7 +52,7 @@ if CONFIG.trajectory:
             table="<results>/trajectory/cells.tsv",
             drivers="<results>/trajectory/drivers.tsv",
             trends="<results>/trajectory/trends.tsv",
-            section=directory("<results>/figures/trajectory"),
+            section=figures("<results>/figures/trajectory", "Trajectory"),
         log:
             "<logs>/trajectory.log",
         benchmark:
@@ -99,7 +99,7 @@ if CONFIG.rna:
             cohort="<results>/rna/cohort.h5ad",
             genes="<results>/rna/genes.tsv",
             correlations="<results>/rna/correlations.tsv",
-            section=directory("<results>/figures/rna"),
+            section=figures("<results>/figures/rna", "Imputed RNA"),
         log:
             "<logs>/rna.log",
         benchmark:
@@ -158,7 +158,7 @@ if CONFIG.rna and CONFIG.rna.check:
             genes="<results>/rna/genes.tsv",
         output:
             table="<results>/rna/check.tsv",
-            section=directory("<results>/figures/rna_check"),
+            section=figures("<results>/figures/rna_check", "RNA check"),
         log:
             "<logs>/rna_check.log",
         benchmark:

@@ -99,7 +99,9 @@ if len({sample.batch for sample in SAMPLES}) < 2:
 
     rule benchmark_skipped:
         output:
-            section=directory("<results>/figures/benchmark_integration"),
+            section=figures(
+                "<results>/figures/benchmark_integration", "Benchmark: integration"
+            ),
         log:
             "<logs>/benchmark_skipped.log",
         benchmark:
@@ -133,7 +135,9 @@ elif BENCHMARK.integration.methods:
         output:
             table="<results>/benchmark/integration.tsv",
             markers="<results>/benchmark/integration_markers.tsv",
-            section=directory("<results>/figures/benchmark_integration"),
+            section=figures(
+                "<results>/figures/benchmark_integration", "Benchmark: integration"
+            ),
         log:
             "<logs>/benchmark_integration.log",
         benchmark:
@@ -165,7 +169,9 @@ rule benchmark_imputation:
         subsample=SUBSAMPLE,
     output:
         table="<results>/benchmark/imputation.tsv",
-        section=directory("<results>/figures/benchmark_imputation"),
+        section=figures(
+            "<results>/figures/benchmark_imputation", "Benchmark: imputation"
+        ),
     log:
         "<logs>/benchmark_imputation.log",
     benchmark:
@@ -224,7 +230,7 @@ rule benchmark_runtime_curve:
         ],
     output:
         table="<results>/benchmark/runtime.tsv",
-        section=directory("<results>/figures/benchmark_runtime"),
+        section=figures("<results>/figures/benchmark_runtime", "Benchmark: runtime"),
     log:
         "<logs>/benchmark_runtime_curve.log",
     benchmark:
@@ -246,7 +252,10 @@ rule benchmark_predictive:
         model=MODEL,
     output:
         table="<results>/benchmark/predictive_check.tsv",
-        section=directory("<results>/figures/benchmark_predictive_check"),
+        section=figures(
+            "<results>/figures/benchmark_predictive_check",
+            "Benchmark: predictive check",
+        ),
     log:
         "<logs>/benchmark_predictive.log",
     benchmark:
@@ -267,7 +276,9 @@ rule benchmark_robustness:
         subsample=SUBSAMPLE,
     output:
         table="<results>/benchmark/robustness_{study}.tsv",
-        section=directory("<results>/figures/benchmark_robustness_{study}"),
+        section=figures(
+            "<results>/figures/benchmark_robustness_{study}", "Benchmark: {study}"
+        ),
     log:
         "<logs>/benchmark_robustness/{study}.log",
     benchmark:

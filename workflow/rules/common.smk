@@ -47,6 +47,15 @@ step = partial(
     DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
 )
 
+# A section's folder, as an output that `snakemake --report` lists file by file.
+figures = lambda folder, category: report(
+    directory(folder),
+    patterns=["{name}.{format,png|pdf|tsv}"],
+    caption="../report/figure.rst",
+    category=category,
+    labels={"name": "{name}", "format": "{format}"},
+)
+
 # Files that several topics read.
 EVENTS = [f"<results>/work/events/{sample.key}.h5" for sample in SAMPLES]
 SUBSAMPLE = "<results>/work/subsample.h5ad"

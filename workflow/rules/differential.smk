@@ -25,7 +25,7 @@ rule draft_annotation:
         cells=CELLS,
     output:
         draft="<results>/annotation/draft.tsv",
-        section=directory("<results>/figures/clusters_to_name"),
+        section=figures("<results>/figures/clusters_to_name", "Annotation"),
     log:
         "<logs>/draft_annotation.log",
     benchmark:
@@ -55,7 +55,7 @@ if CONFIG.annotation.given:
         output:
             table=CELL_TYPES["cell_types"],
             columns="<results>/work/cell_types.parquet",
-            section=directory("<results>/figures/cell_types"),
+            section=figures("<results>/figures/cell_types", "Annotation"),
         log:
             "<logs>/annotate.log",
         benchmark:
@@ -122,7 +122,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
         output:
             abundance=[f"{tables}/abundance{suffix}.tsv" for suffix in TABLE_SUFFIXES],
             state=[f"{tables}/state{suffix}.tsv" for suffix in TABLE_SUFFIXES],
-            section=directory(f"<results>/figures/comparison_{key}"),
+            section=figures(f"<results>/figures/comparison_{key}", f"Comparison: {key}"),
         log:
             f"<logs>/compare_{key}.log",
         benchmark:
@@ -147,7 +147,9 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
             table=f"{tables}/da_clusters.tsv",
             counts=f"{tables}/da_cluster_counts.tsv",
             columns=f"<results>/work/scores/{key}.parquet",
-            section=directory(f"<results>/figures/scores_{key}"),
+            section=figures(
+                f"<results>/figures/scores_{key}", f"Abundance scores: {key}"
+            ),
         log:
             f"<logs>/abundance_scores_{key}.log",
         benchmark:
@@ -192,7 +194,7 @@ if CONFIG.expression:
             model=MODEL,
         output:
             tables=EXPRESSION_TABLES,
-            section=directory("<results>/figures/expression"),
+            section=figures("<results>/figures/expression", "Differential expression"),
         log:
             "<logs>/differential_expression.log",
         benchmark:

@@ -48,7 +48,7 @@ rule qc:
         events=EVENTS,
     output:
         tables=directory("<results>/qc"),
-        section=directory("<results>/figures/input"),
+        section=figures("<results>/figures/input", "Input"),
     log:
         "<logs>/qc.log",
     benchmark:

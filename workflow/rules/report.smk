@@ -1,11 +1,3 @@
-# A section's folder, as an output that `snakemake --report` lists file by file.
-figures = lambda folder, category: report(
-    directory(folder),
-    patterns=["{name}.{format,png|pdf|tsv}"],
-    caption="../report/figure.rst",
-    category=category,
-    labels={"name": "{name}", "format": "{format}"},
-)
 OVERVIEW = {
     name: f"<results>/figures/{name}"
     for name in ["cohort", "training", "correction", "clusters"]
