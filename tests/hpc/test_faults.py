@@ -64,8 +64,9 @@ def test_a_disk_that_fills_during_a_write(tmp_path, undisturbed):
     folder = shutil.copytree(undisturbed, tmp_path / "analysis")
     for written in ("results/work/events", "results/samples"):
         # Only this run sees the small disk, which holds some of the files but not all.
+        # Snakemake removes empty folders, and could not remove this one: hence .keep.
         size = sum(file.stat().st_size for file in (folder / written).iterdir()) * 3 // 4
-        mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && exec "$@"'
+        mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && touch "$0/.keep" && exec "$@"'
         command = ["unshare", "--mount", "sh", "-c", mount, folder / written]
         command += workflow_command(
             folder, "--forcerun", "ingest" if "events" in written else "apply", "--", *TARGETS
