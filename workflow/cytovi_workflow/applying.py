@@ -13,6 +13,7 @@ from cytovi_workflow.labelling import Labeller
 from cytovi_workflow.merging import chunks, widen
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.placement import Landmarks
+from cytovi_workflow.reference.mapped import MappedModel
 from cytovi_workflow.sample_file import SampleFile
 
 
@@ -21,7 +22,7 @@ class Applier:
 
     def __init__(
         self,
-        model: CohortModel,
+        model: CohortModel | MappedModel,
         cells: AnnData,
         labeller: Labeller | None,
         outputs: Outputs,
@@ -59,8 +60,10 @@ class Applier:
         if keys.LABEL in known:
             labels = pd.Categorical.from_codes(piece.label_codes, piece.label_names)
             obs[keys.LABEL] = labels.set_categories(known[keys.LABEL].cat.categories)
+        if keys.NOVELTY in known:
+            obs[keys.NOVELTY] = known[keys.NOVELTY].to_numpy()[nearest]
         if self.labeller:
-            obs = obs.assign(**self.labeller.columns(latent))
+            obs = obs.assign(**self.labeller.columns(latent, obs.get(keys.NOVELTY)))
         arrays = {"X": values, f"obsm/{keys.LATENT}": latent, f"obsm/{keys.UMAP}": positions}
         return arrays | {f"layers/{name}": layer for name, layer in layers.items()}, obs
 

@@ -8,18 +8,46 @@ from cytovi_workflow import keys
 from cytovi_workflow.neighbours import NeighbourIndex, vote
 
 LABEL_NEIGHBOURS = 20
+UNKNOWN = "unknown"
 
 
 class Labeller:
-    """The majority label among an event's 20 nearest labelled cells, with its share."""
+    """The winner of a vote among an event's 20 nearest labelled cells, with its share."""
 
-    def __init__(self, latent: np.ndarray, labels: pd.Series, seed: int) -> None:
+    def __init__(
+        self,
+        latent: np.ndarray,
+        labels: pd.Series,
+        seed: int,
+        weighted: bool = False,
+        unknown_above: float | None = None,
+    ) -> None:
         known = labels.notna().to_numpy()
         self.names, self.codes = labels.cat.categories, labels.cat.codes.to_numpy()[known]
         self.index = NeighbourIndex(latent[known], seed)
+        self.weighted, self.unknown_above = weighted, unknown_above
+        if unknown_above:
+            self.names = self.names.union([UNKNOWN], sort=False)
 
-    def columns(self, latent: np.ndarray) -> dict[str, object]:
-        winner, share = vote(self.codes, self.index.search(latent, LABEL_NEIGHBOURS)[1])
+    def _vote(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distances, indices = self.index.search(latent, LABEL_NEIGHBOURS)
+        winner, share = vote(self.codes, indices)
+        if self.weighted and len(split := np.flatnonzero(share < 1)):
+            # By count alone, a rare type that borders on a common one loses even at its centre.
+            votes, size = self.codes[indices[split]], len(self.names)
+            weights = np.bincount(self.codes)[votes] ** -0.5 / (distances[split] ** 4 + 1e-12)
+            slots = votes + size * np.arange(len(split))[:, None]
+            totals = np.bincount(slots.ravel(), weights.ravel(), size * len(split)).reshape(
+                -1, size
+            )
+            winner[split], share[split] = totals.argmax(1), totals.max(1) / totals.sum(1)
+        return winner, share
+
+    def columns(self, latent: np.ndarray, novelty: np.ndarray | None = None) -> dict[str, object]:
+        winner, share = self._vote(latent)
+        if self.unknown_above and novelty is not None:
+            unknown = novelty > self.unknown_above
+            winner[unknown], share[unknown] = self.names.get_loc(UNKNOWN), 0
         return {
             keys.PREDICTED_LABEL: pd.Categorical.from_codes(winner, self.names),
             keys.LABEL_CONFIDENCE: share,

@@ -15,7 +15,7 @@ from cytovi_workflow.ingest.store import Events, Header, read_events, read_heade
 from cytovi_workflow.markers import marker_key
 from cytovi_workflow.member import Member
 from cytovi_workflow.samples import some
-from cytovi_workflow.sampling import Typical, even_cap, rare_rows, uniform_rows
+from cytovi_workflow.sampling import Typical, even_cap, marker_units, rare_rows, uniform_rows
 
 VALUES_PER_CHUNK = 4_000_000
 
@@ -95,9 +95,7 @@ def _with_rare_rows(
 ) -> np.ndarray:
     """Rare means rare in this sample: another patient's tumour does not make a cell typical."""
     typical = _take(path, drawn, shared)[0]
-    spread = np.ptp(np.quantile(typical, [0.001, 0.999], axis=0), axis=0)
-    # A marker that is negative throughout is not stretched to count like the others.
-    spread = spread.clip(np.median(spread) or 1).astype(np.float32)
+    spread = marker_units(typical)
     centres = Typical(typical / spread, int(rng.integers(2**31)))
     distances, labels = [], []
     for piece in chunks(path, len(read_header(path).markers)):

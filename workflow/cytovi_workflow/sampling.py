@@ -20,6 +20,12 @@ def uniform_rows(count: int, cap: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(count) if count <= cap else np.sort(rng.choice(count, cap, replace=False))
 
 
+def marker_units(values: np.ndarray) -> np.ndarray:
+    """Each marker's range. One that is negative throughout does not count like the rest."""
+    spread = np.ptp(np.quantile(values, [0.001, 0.999], axis=0), axis=0)
+    return spread.clip(np.median(spread) or 1).astype(np.float32)
+
+
 class Typical:
     """Where most cells lie. Cells far from there are in rare states."""
 

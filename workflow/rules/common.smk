@@ -12,6 +12,7 @@ if (LIBRARY / "cytovi_workflow").is_dir():
 
 from cytovi_workflow import recovery
 from cytovi_workflow.config.root import load_config
+from cytovi_workflow.reference.description import reference_files
 from cytovi_workflow.rules import gpu_resources, needs, shares, step_params
 from cytovi_workflow.samples import read_samples
 
@@ -35,6 +36,7 @@ onerror:
 with recovery.plain_errors():
     CONFIG = load_config(config)
     SAMPLES = read_samples(Path(CONFIG.samples), CONFIG.model.covariates)
+    REFERENCE = reference_files(CONFIG.reference) if CONFIG.reference else []
     # `**gpu_if(function of the wildcards)` or `**GPU` among a rule's resources asks for a GPU.
     gpu_if = lambda wanted: gpu_resources(
         workflow.resource_settings.default_resources or {},

@@ -50,31 +50,30 @@ if not CONFIG.reference:
         shell:
             "{params.command} {log:q}"
 
-
-rule embed:
-    input:
-        subsample=SUBSAMPLE,
-        model=MODEL,
-    output:
-        cells=CELLS,
-    log:
-        "<logs>/embed.log",
-    benchmark:
-        "<logs>/benchmarks/embed.tsv"
-    conda:
-        "../../envs/model.yaml"
-    threads: 1
-    resources:
-        **needs(2000, 20, memory_per_mb=12 + CONFIG.outputs.predictive_draws),
-    params:
-        **step(
-            "embed",
-            clustering=CONFIG.clustering,
-            outputs=CONFIG.outputs,
-            seed=CONFIG.seed,
-        ),
-    shell:
-        "{params.command} {log:q}"
+    rule embed:
+        input:
+            subsample=SUBSAMPLE,
+            model=MODEL,
+        output:
+            cells=CELLS,
+        log:
+            "<logs>/embed.log",
+        benchmark:
+            "<logs>/benchmarks/embed.tsv"
+        conda:
+            "../../envs/model.yaml"
+        threads: 1
+        resources:
+            **needs(2000, 20, memory_per_mb=12 + CONFIG.outputs.predictive_draws),
+        params:
+            **step(
+                "embed",
+                clustering=CONFIG.clustering,
+                outputs=CONFIG.outputs,
+                seed=CONFIG.seed,
+            ),
+        shell:
+            "{params.command} {log:q}"
 
 
 for name, share in shares("apply", len(SAMPLES)).items():

@@ -33,6 +33,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {
         "scaling": {"method": "minmax", "by": "batch"},
         "model": {"dropout": 0.1, "encode_batch": False, "imputer": "decoder"},
+        "mapping": {"method": "forward", "vote": "majority", "unknown_above": None},
         "training": {
             "alignment": 0,
             "rigidity": 0,

@@ -16,6 +16,7 @@ from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.plan import Plan, plan_channels, plan_compensation
 from cytovi_workflow.ingest.request import SCOPES, Inputs, Request
 from cytovi_workflow.markers import marker_key
+from cytovi_workflow.reference.description import Description
 from cytovi_workflow.samples import Sample, some
 
 SMALLEST_BACKBONE = 3
@@ -194,7 +195,10 @@ def input_problems(samples: Sequence[Sample], inputs: Inputs, model: Model) -> l
         *survey.problems(is_complete),
     ]
     # A reference brings its own backbone.
-    if survey.markers and not inputs.reference:
+    if inputs.reference:
+        measured = {name: list(own.values()) for name, own in survey.markers.items()}
+        problems += Description.read(Path(inputs.reference)).marker_problems(measured)
+    elif survey.markers:
         problems += survey.backbone_problems(model)
     if inputs.cleaning.workspace and not survey.is_gated and not problems:
         problems.append(f"No file of the sample sheet is in {inputs.cleaning.workspace.file}.")

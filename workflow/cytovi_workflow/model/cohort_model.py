@@ -91,17 +91,20 @@ class CohortModel:
     def _blocks(self, values: np.ndarray, obs: pd.DataFrame) -> Iterator[Block]:
         """`obs` has a row per cell, or one row for all of them."""
         groups, (conditions, condition) = self.layout.group_codes(obs), self.layout.conditions(obs)
-        encoded, size = np.flatnonzero(self.layout.encoded), BLOCK[self.device.type]
+        size = BLOCK[self.device.type]
         for code, alike in pd.Series(condition).groupby(condition).indices.items():
             group, given = int(groups[alike[0]]), self._put(conditions[[code]])
             members = np.arange(len(values)) if len(obs) == 1 else alike
             for start in range(0, max(1, len(members)), size):
-                own = values[rows := members[start : start + size]]
-                scaled = scale(own, self.inputs.scaler.knots[group])
-                seen = self._put(self.inputs.in_support(scaled.take(encoded, axis=1)))
-                yield Block(
-                    rows, group, given, own, self._put(scaled), *self.network.encode(seen, given)
-                )
+                rows = members[start : start + size]
+                yield self._block(rows, group, given, values[rows])
+
+    def _block(self, rows: np.ndarray, group: int, condition: Tensor, values: np.ndarray) -> Block:
+        scaled = scale(values, self.inputs.scaler.knots[group])
+        seen = self._put(self.inputs.in_support(scaled.compress(self.layout.encoded, axis=1)))
+        return Block(
+            rows, group, condition, values, self._put(scaled), *self.network.encode(seen, condition)
+        )
 
     def scaled(self, cells: AnnData) -> np.ndarray:
         return self.inputs.scaled(cells)

@@ -8,8 +8,8 @@ from anndata import read_h5ad
 from cytovi_workflow.applying import Applier
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.labelling import labeller_for
-from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.device import choose_device
+from cytovi_workflow.reference.mapped import MappedModel, load_model
 from cytovi_workflow.sheet_columns import sheet_table
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,9 @@ def run(
 ) -> None:
     """`metadata` is the whole cohort's, so that column types agree; ours start at `first`."""
     cohort, sheet = read_h5ad(cells), sheet_table(dict(metadata))
-    fitted = CohortModel.load(model, choose_device(device))
-    applier = Applier(fitted, cohort, labeller_for(cohort, seed), outputs, seed)
+    fitted = load_model(model, choose_device(device))
+    labeller = fitted.labeller if isinstance(fitted, MappedModel) else labeller_for
+    applier = Applier(fitted, cohort, labeller(cohort, seed), outputs, seed)
     for done, (name, source, target) in enumerate(
         zip(sheet.index[first : first + len(events)], events, samples, strict=True), 1
     ):

@@ -34,9 +34,10 @@ def run(
         with Section(training, "Model") as section:
             describe_training(section, model, *shuffled.latent.shape)
     with Section(clusters, "Clusters") as section:
-        describe_clusters(section, shuffled, clustering)
+        describe_clusters(section, shuffled, clustering if training else None)
     shuffled = shuffled.uniform()
     with Section(correction, "Before and after correction") as section:
-        describe_expression(section, model)
+        if training:
+            describe_expression(section, model)
         describe_correction(section, shuffled, biaxial, seed)
         describe_outliers(section, shuffled)

@@ -96,23 +96,26 @@ def _show_table(section: Section, cells: Cells) -> None:
     )
 
 
-def describe_clusters(section: Section, cells: Cells, settings: Clustering) -> None:
-    """`cells` are in random order."""
+def describe_clusters(section: Section, cells: Cells, settings: Clustering | None) -> None:
+    """`cells` are in random order. Clusters taken from a reference have no `settings`."""
     obs = cells.obs
     section.finding(
         "analysed", f"The cells form {counted(obs[keys.CLUSTER].nunique(), 'cluster')}."
     )
-    section.method(
-        f"Leiden clusters ({settings.neighbours} neighbours, resolution {settings.resolution:g}) "
-        f"and a UMAP were computed from the latent of {obs[keys.LANDMARK].sum():,} cells, and "
-        "extended to every event through its nearest neighbours.",
-        LEIDEN,
-        UMAP,
-    )
-    if keys.PREDICTED_LABEL in obs:
+    if settings:
         section.method(
-            "Labels were predicted by a vote of each event's nearest labelled cells in the latent."
+            f"Leiden clusters ({settings.neighbours} neighbours, resolution "
+            f"{settings.resolution:g}) and a UMAP were computed from the latent of "
+            f"{obs[keys.LANDMARK].sum():,} cells, and "
+            "extended to every event through its nearest neighbours.",
+            LEIDEN,
+            UMAP,
         )
+        if keys.PREDICTED_LABEL in obs:
+            section.method(
+                "Labels were predicted by a vote of each event's nearest labelled cells in the "
+                "latent."
+            )
     _show_umap(section, cells[:UMAP_CELLS])
     _show_heatmap(section, cells)
     _show_table(section, cells)

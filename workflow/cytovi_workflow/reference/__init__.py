@@ -1,0 +1,1 @@
+"""A finished analysis as a reference, and new samples mapped onto it."""

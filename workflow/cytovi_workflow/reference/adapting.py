@@ -1,0 +1,151 @@
+"""Fit the curves that bring each new batch onto a reference's scale."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+
+from cytovi_workflow import keys
+from cytovi_workflow.config.mapping import Mapping
+from cytovi_workflow.config.model import Model, Outputs
+from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.markers import marker_key
+from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.model.device import reproducible
+from cytovi_workflow.model.layout import Group, Layout
+from cytovi_workflow.reference.atlas import Atlas
+from cytovi_workflow.reference.density import Density
+from cytovi_workflow.reference.description import Description
+from cytovi_workflow.reference.mapped import Adaptation, CommonModel, Curve, MappedModel, along
+from cytovi_workflow.reference.warp import fit_warp
+from cytovi_workflow.scaling import Scaler
+
+FEWEST_CELLS = 100
+MOST_CELLS = 20_000
+# A prediction that varies less than this, in units of the marker's range, says little of its gain.
+INFORMATIVE_SD = 0.1
+GAINS = (0.5, 2)
+
+
+def with_reference_markers(cells: AnnData, description: Description) -> AnnData:
+    """The reference's markers in its order and spelling, then the others that all samples have."""
+    values = cells.to_df()
+    has = values.notna().groupby(cells.obs[keys.SAMPLE], observed=True).any()
+    measured = {str(sample): list(row.index[row]) for sample, row in has.iterrows()}
+    if problems := list(description.marker_problems(measured)):
+        raise WorkflowError("\n".join(problems))
+    spelling = {marker_key(name): name for name in description.markers}
+    names = {name: spelling.get(marker_key(name), name) for name in values}
+    extra = [name for name in has.columns[has.all()] if marker_key(name) not in spelling]
+    values = values.rename(columns=names).reindex(columns=[*description.markers, *extra])
+    transforms = {
+        panel: {names[name]: transform for name, transform in own.items()}
+        for panel, own in json.loads(cells.uns.get("transforms", "{}")).items()
+    }
+    return AnnData(
+        np.ascontiguousarray(values, dtype=np.float32),
+        obs=cells.obs.copy(),
+        var=values.notna().all().to_frame(keys.BACKBONE),
+        uns={"transforms": json.dumps(transforms)},
+    )
+
+
+def scaling_curves(
+    model: CohortModel, group: Group, values: np.ndarray, apart: bool
+) -> dict[int, Curve]:
+    """Straight lines that scale as the reference did its own batches of this technology.
+
+    A batch is scaled by its own values if `apart`, or where the reference has no such batch.
+    """
+    scaler, method = model.inputs.scaler, model.inputs.recipe.scaling.method
+    alike = [other.technology == group.technology and not apart for other in model.layout.groups]
+    own = Scaler.fit(values, np.zeros(len(values), dtype=int), np.zeros(1), method).common
+    theirs = Scaler(scaler.knots[alike]).common
+    source, target = np.where(np.isnan(theirs), own, theirs)[:, [0, -1]], scaler.common[:, [0, -1]]
+    return {
+        column: Curve(source=source[column].tolist(), target=target[column].tolist())
+        for column in np.flatnonzero(~np.isnan(own[:, 0])).tolist()
+    }
+
+
+def _followed_by(line: Curve, knots: np.ndarray, moved: np.ndarray) -> Curve:
+    """Past the outer knots, values only shift."""
+    width = np.ptp(knots)
+    knots, moved = (np.r_[x[0] - width, x, x[-1] + width] for x in (knots, moved))
+    return Curve(source=line.inverse()(knots).tolist(), target=moved.tolist())
+
+
+def _adapt_encoded(
+    curves: dict[int, Curve],
+    values: np.ndarray,
+    samples: np.ndarray,
+    columns: np.ndarray,
+    atlas: Atlas,
+    density: Density,
+) -> dict[int, Curve]:
+    knots, moves = fit_warp(along(curves, values)[:, columns] / atlas.units, samples, density)
+    return {
+        column: _followed_by(curves[column], unit * at, unit * (at + by))
+        for column, unit, at, by in zip(columns.tolist(), atlas.units, knots, moves, strict=True)
+    }
+
+
+def _adapt_others(
+    curves: dict[int, Curve], values: np.ndarray, common: CommonModel, atlas: Atlas
+) -> dict[int, Curve]:
+    """Outside the backbone, a gain and offset undo the line from imputed to measured values.
+
+    Backbone markers kept from the encoder stay as they are, as in a trained model.
+    """
+    layout, moved = common.layout, along(curves, values)
+    columns = [column for column in curves if not layout.backbone[column]]
+    familiar = moved[atlas.distance(moved[:, layout.encoded]) <= 1] if columns else moved[:0]
+    if len(familiar) < FEWEST_CELLS:
+        return {}
+    hidden = np.where(layout.backbone, familiar, np.nan)
+    imputed = common.express(hidden, pd.DataFrame(), Outputs())[1][keys.CORRECTED]
+    found = {}
+    for column in columns:
+        pair = pd.DataFrame(
+            {"imputed": imputed[:, column], "measured": familiar[:, column]}
+        ).dropna()
+        if len(pair) < FEWEST_CELLS:
+            continue
+        line = curves[column]
+        doubt = (INFORMATIVE_SD * np.ptp(line.target)) ** 2
+        variance, covariance = pair.cov().iloc[0]
+        gain = np.clip((covariance + doubt) / (variance + doubt), *GAINS)
+        target = (np.array(line.target) - pair["measured"].mean()) / gain + pair["imputed"].mean()
+        found[column] = Curve(source=line.source, target=target.tolist())
+    return found
+
+
+def adapt(
+    cells: AnnData, model: CohortModel, atlas: Atlas, settings: Mapping, seed: int
+) -> MappedModel:
+    """`cells` have the markers that `with_reference_markers` gives them."""
+    layout, common = Layout.of(cells, Model()), CommonModel.of(model)
+    codes, encoded = layout.group_codes(cells.obs), np.flatnonzero(model.layout.encoded)
+    adapting, rng = settings.method == "adapt", np.random.default_rng(seed)
+    apart = not adapting and model.inputs.recipe.scaling.by == keys.BATCH
+    fitted = []
+    with reproducible(seed, torch.device("cpu")):
+        density = Density.fit(atlas.values / atlas.units, atlas.states, seed) if adapting else None
+        for code, group in enumerate(layout.groups):
+            rows = np.flatnonzero((codes == code) & ~cells.obs[keys.TOP_UP].to_numpy())
+            curves = scaling_curves(model, group, cells.X[rows, : len(model.layout.markers)], apart)
+            if density and len(rows) >= FEWEST_CELLS:
+                rows = rng.permutation(rows)[:MOST_CELLS]
+                values = cells.X[rows, : len(model.layout.markers)]
+                samples = pd.factorize(cells.obs[keys.SAMPLE].iloc[rows])[0]
+                curves |= _adapt_encoded(curves, values, samples, encoded, atlas, density)
+                curves |= _adapt_others(curves, values, common, atlas)
+            fitted.append(curves)
+    # A marker is imputed on the scale that it has in the batch's other panels.
+    for group, curves in zip(layout.groups, fitted, strict=True):
+        for other, theirs in zip(layout.groups, fitted, strict=True):
+            if (other.batch, other.technology) == (group.batch, group.technology):
+                curves.update(theirs | curves)
+    return MappedModel(common, atlas, Adaptation(settings=settings, layout=layout, curves=fitted))

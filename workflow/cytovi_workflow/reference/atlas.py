@@ -1,0 +1,80 @@
+"""A reference's cells, and how far other cells lie from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cytovi_workflow.neighbours import NeighbourIndex
+from cytovi_workflow.reference.description import CELLS, DESCRIPTION, Description
+from cytovi_workflow.sampling import marker_units
+
+NEIGHBOURS = 5
+FAMILIAR_SHARE = 0.995
+CALIBRATING_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Cells are in random order."""
+
+    description: Description
+    latent: np.ndarray
+    values: np.ndarray
+    """The encoded markers, corrected."""
+    umap: np.ndarray
+    clusters: np.ndarray
+    """Index into the description's clusters."""
+    labels: np.ndarray
+    """Index into the description's labels, or -1."""
+
+    def save(self, folder: Path) -> None:
+        (folder / DESCRIPTION).write_text(self.description.model_dump_json(indent=1), "utf-8")
+        arrays = {
+            name: getattr(self, name) for name in ("latent", "values", "umap", "clusters", "labels")
+        }
+        np.savez(folder / CELLS, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        description = Description.read(folder)
+        with np.load(folder / CELLS, allow_pickle=False) as arrays:
+            return cls(description, **arrays)
+
+    @property
+    def named_labels(self) -> pd.Series:
+        return pd.Series(pd.Categorical.from_codes(self.labels, self.description.labels))
+
+    @property
+    def states(self) -> np.ndarray:
+        """A code for each cell's label, or for its cluster where it has none."""
+        return np.where(self.labels >= 0, self.labels, -1 - self.clusters)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        return marker_units(self.values)
+
+    @cached_property
+    def _index(self) -> NeighbourIndex:
+        return NeighbourIndex(self.values[self.labels >= 0] / self.units)
+
+    @cached_property
+    def _own_distances(self) -> np.ndarray:
+        points = self.values[self.labels >= 0][:CALIBRATING_CELLS] / self.units
+        return self._index.search(points, NEIGHBOURS + 1)[0][:, 1:].mean(axis=1)
+
+    def distance(self, values: np.ndarray) -> np.ndarray:
+        """From the nearest labelled cells: 1 is what 99.5% of those cells stay within themselves.
+
+        It is taken on the markers, as the encoder never learnt to keep an unseen type apart.
+        """
+        distances = self._index.search(values / self.units, NEIGHBOURS)[0].mean(axis=1)
+        return distances / np.quantile(self._own_distances, FAMILIAR_SHARE)
+
+    @property
+    def typical_distance(self) -> float:
+        """The median `distance` of the reference's own cells."""
+        return float(np.divide(*np.quantile(self._own_distances, [0.5, FAMILIAR_SHARE])))
