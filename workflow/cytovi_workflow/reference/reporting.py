@@ -154,7 +154,7 @@ def describe_mapping(
         f"Even after mapping, drift is above {HIGH_DRIFT:g} in": drift[keys.SAMPLE][
             drift["drift_after_mapping"] > HIGH_DRIFT
         ],
-        f"Over {MANY_UNKNOWN:.0%} of cells are unknown, yet counted in the nearest clusters, in": drift[
+        f"Over {MANY_UNKNOWN:.0%} of cells are unknown, yet counted in clusters, in": drift[
             keys.SAMPLE
         ][drift["unknown_share"] > MANY_UNKNOWN],
         "Too few cells to adapt to, so only scaled: batch": sizes.index[
