@@ -58,12 +58,21 @@ class Atlas:
         return marker_units(self.values)
 
     @cached_property
+    def _floor(self) -> np.ndarray:
+        # How far below zero a value lies comes from compensation, not from the cell.
+        return np.quantile(self.values, 0.05, axis=0).clip(max=0)
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """Encoded markers as distances are taken on them."""
+        return np.maximum(values, self._floor) / self.units
+
+    @cached_property
     def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.values[self.labels >= 0] / self.units)
+        return NeighbourIndex(self.points(self.values[self.labels >= 0]))
 
     @cached_property
     def _own_distances(self) -> np.ndarray:
-        points = self.values[self.labels >= 0][:CALIBRATING_CELLS] / self.units
+        points = self.points(self.values[self.labels >= 0][:CALIBRATING_CELLS])
         return self._index.search(points, NEIGHBOURS + 1)[0][:, 1:].mean(axis=1)
 
     def distance(self, values: np.ndarray) -> np.ndarray:
@@ -71,7 +80,7 @@ class Atlas:
 
         It is taken on the markers, as the encoder never learnt to keep an unseen type apart.
         """
-        distances = self._index.search(values / self.units, NEIGHBOURS)[0].mean(axis=1)
+        distances = self._index.search(self.points(values), NEIGHBOURS)[0].mean(axis=1)
         return distances / np.quantile(self._own_distances, FAMILIAR_SHARE)
 
     @property

@@ -25,7 +25,7 @@ def novelty(atlas: Atlas, values: np.ndarray, seed: int) -> np.ndarray:
 
     A straggler of a known type has neighbours further in; the cells of a new type have not.
     """
-    distance, points = atlas.distance(values), values / atlas.units
+    distance, points = atlas.distance(values), atlas.points(values)
     fellows = NeighbourIndex(points, seed).search(points, NOVELTY_NEIGHBOURS)[1]
     return np.maximum(np.median(distance[fellows], axis=1), distance / LONE_CELL).astype(np.float32)
 
