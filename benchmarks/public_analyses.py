@@ -13,6 +13,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import yaml
+from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 from cytovi_workflow.rna.impute import RnaImputer
@@ -109,21 +110,30 @@ def citeseq(folder: Path) -> None:
 
 def stock(folder: Path) -> None:
     """After `citeseq`. Stock's neighbour search takes over a minute to compile."""
-    from scvi.external.cytovi._utils import impute_expr_with_neighbors
+    from scvi.external.cytovi import _utils
 
     citeseq = anndata.read_h5ad(folder.with_name("citeseq") / "results/rna/citeseq.h5ad")
     held, rest = np.split(np.random.default_rng(0).permutation(citeseq.n_obs), [1000])
     reference, latent = citeseq[rest].copy(), citeseq.obsm["X_CytoVI"]
     imputer = RnaImputer(reference, 20, 0)
     ours = np.concatenate([part for _, part in imputer.chunks(imputer.neighbours(latent[held])[0])])
-    stock, _ = impute_expr_with_neighbors(latent[held], latent[rest], reference.X.toarray(), 20)
-    print(
-        f"Of 1,000 held-out cells, {np.isclose(ours, stock, atol=1e-5).all(axis=1).mean():.1%}"
-        f" equal stock's; Pearson r {np.corrcoef(ours.ravel(), stock.ravel())[0, 1]:.5f}"
-    )
     imputed = pd.DataFrame(ours, columns=citeseq.var_names)[GENES]
     measured = citeseq[held, GENES].to_df().reset_index(drop=True)
-    print("Against their measured RNA:", imputed.corrwith(measured).round(2).to_dict())
+    print(
+        "1,000 held-out cells, r with measured RNA:", imputed.corrwith(measured).round(2).to_dict()
+    )
+    searches = {
+        "exact search": lambda known, queries, k: KDTree(known).query(queries, k)[::-1],
+        "its own, approximate search": _utils._knn_query,
+    }
+    for name, search in searches.items():
+        _utils._knn_query = search
+        theirs, _ = _utils.impute_expr_with_neighbors(
+            latent[held], latent[rest], reference.X.toarray(), 20
+        )
+        equal = np.isclose(ours, theirs, atol=1e-5).all(axis=1).mean()
+        pearson = np.corrcoef(ours.ravel(), theirs.ravel())[0, 1]
+        print(f"Stock with {name}: {equal:.1%} of cells equal, r {pearson:.5f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The report's section on clinical read-outs."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -92,6 +93,8 @@ def _tree(section: Section, tree: DecisionTreeClassifier) -> None:
         precision=5,
         fontsize=7,
     )
+    for box in ax.texts:  # The values are class weights, which would be read as counts.
+        box.set_text(re.sub(r"value = .*\n", "", box.get_text()))
     used = pd.DataFrame({"read_out": names, "importance": tree.feature_importances_})
     section.figure("tree", figure, used, "The tree fitted on all samples with a known outcome.")
 
