@@ -74,7 +74,9 @@ def test_a_disk_that_fills_during_a_write(tmp_path, undisturbed):
         run = subprocess.run(command, capture_output=True, text=True)
         assert run.returncode == 1
         assert "No space left on device. Make room" in "".join(run.stderr.splitlines()[-12:])
-    shutil.rmtree(folder / "results/samples")
+    # The small disk only hid these, where a real failure would have left none.
+    for made in ("samples", "export"):
+        shutil.rmtree(folder / "results" / made)
     run_workflow(folder, *TARGETS)
     assert_same_results(folder, undisturbed)
 
