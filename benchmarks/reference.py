@@ -41,7 +41,7 @@ SNAKEFILE = Path(__file__).resolve().parent.parent / "Snakefile"
 PAPER = load_config({"samples": "", "preset": "paper"}).recipe
 LEFT_OUT = [
     *[f"deep:{label}" for label in ("B", "CD4 T", "CD8 T", "Monocyte")],
-    *["hipc:CD8 Naive", "hipc:CD8 Effector", "simulated:NK", "simulated:Treg"],
+    "hipc:CD8 Naive",
 ]
 CENTRES = ["Miami", "NHLBI", "Stanford", "UCLA"]
 tasks.TASKS["hipc_mapping"] = replace(tasks.HIPC, samples=".*_P1A|Yale_P1B", cells_per_file=12_000)

@@ -4,7 +4,9 @@ from cytovi_workflow.differential.names import parent_results, with_safe_names
 CELL_TYPES = (
     {"cell_types": "<results>/annotation/cell_types.tsv"}
     if CONFIG.annotation.given
-    else {"cell_types": path for path in REFERENCE if Path(path).name == "cell_types.tsv"}
+    else {
+        "cell_types": path for path in REFERENCE if Path(path).name == "cell_types.tsv"
+    }
 )
 # Given labels are tested if every sample has them; mixing them with predicted ones would be a bias.
 LABELLED = [bool(sample.labels) for sample in SAMPLES]

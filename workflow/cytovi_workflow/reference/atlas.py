@@ -13,7 +13,7 @@ from cytovi_workflow.reference.description import CELLS, DESCRIPTION, Descriptio
 from cytovi_workflow.sampling import marker_units
 
 NEIGHBOURS = 5
-FAMILIAR_SHARE = 0.995
+FAMILIAR_SHARE = 0.992
 CALIBRATING_CELLS = 10_000
 
 
@@ -76,7 +76,7 @@ class Atlas:
         return self._index.search(points, NEIGHBOURS + 1)[0][:, 1:].mean(axis=1)
 
     def distance(self, values: np.ndarray) -> np.ndarray:
-        """From the nearest labelled cells: 1 is what 99.5% of those cells stay within themselves.
+        """From the nearest labelled cells: 1 is what 99.2% of those cells stay within themselves.
 
         It is taken on the markers, as the encoder never learnt to keep an unseen type apart.
         """
