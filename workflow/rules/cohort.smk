@@ -8,8 +8,6 @@ rule cohort:
         marker_columns=MARKER_COLUMNS,
     output:
         cohort=COHORT,
-    params:
-        **step("cohort", metadata=METADATA),
     log:
         "<logs>/cohort.log",
     benchmark:
@@ -19,6 +17,8 @@ rule cohort:
     threads: 1
     resources:
         **needs(1500, 10, memory_per_mb=2),
+    params:
+        **step("cohort", metadata=METADATA),
     shell:
         "{params.command} {log:q}"
 
