@@ -36,7 +36,9 @@ rule overview:
 # In the order of the methods: the data, the model, what was found with it, and benchmarks.
 BEFORE_MODEL = [OVERVIEW["cohort"], "<results>/figures/input"]
 BEFORE_MODEL += [folder for folder in SECTIONS if folder == "<results>/figures/mapping"]
-AFTER_MODEL = sorted(SECTIONS, key=lambda folder: "/figures/benchmark_" in folder)
+AFTER_MODEL = sorted(
+    SECTIONS, key=lambda folder: Path(folder).name.startswith("benchmark_")
+)
 
 
 rule report:
