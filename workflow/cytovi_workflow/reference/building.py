@@ -39,7 +39,8 @@ def _anonymous(layout: Layout) -> Layout:
 
 def _transforms(cells: AnnData) -> dict[str, dict[str, object]]:
     """Each marker's transform in the largest panel that has it."""
-    by_panel, found = json.loads(cells.uns["transforms"]), {}
+    by_panel = json.loads(cells.uns["transforms"])
+    found: dict[str, dict[str, object]] = {}
     sizes = cells.obs.groupby([keys.PANEL, keys.TECHNOLOGY], observed=True).size()
     for panel, technology in sizes.sort_values().index:
         found |= {
