@@ -24,7 +24,7 @@ def test_each_method_matches_its_definition_and_inverts(method, seed):
     values = np.random.default_rng(seed).normal(size=(3000, 3)).clip(-0.5).astype(np.float32)
     knots = one_group(values, method)
     # Ranks are interpolated between knots, which blurs the few values just above a large tie.
-    error = np.abs(scale(values, knots) - ORACLES[method](values))
+    error = np.abs(scale(values, knots) - ORACLES[method](values.astype(float)))
     assert np.quantile(error, 0.995) < 0.006 if method == "rank" else error.max() < 1e-5
     np.testing.assert_allclose(unscale(scale(values, knots), knots), values, atol=1e-4)
 

@@ -25,26 +25,29 @@ def _fit_knots(values: np.ndarray, method: str) -> np.ndarray:
     return knots[0] + np.linspace(0, np.ptp(values) or 1, len(knots))
 
 
+def _interpolate(given: np.ndarray, knots: np.ndarray, inverse: bool) -> np.ndarray:
+    """Tied knots count as one, at their middle level."""
+    found, levels = np.full_like(given, np.nan), np.linspace(0, 1, knots.shape[1])
+    for marker in np.flatnonzero(~np.isnan(knots[:, 0])):
+        distinct, tie = np.unique(knots[marker], return_inverse=True)
+        middle = np.bincount(tie, levels) / np.bincount(tie)
+        source, target = (middle, distinct) if inverse else (distinct, middle)
+        found[:, marker] = np.interp(given[:, marker], source, target)
+    return found
+
+
 def scale(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """Map cells by markers through `knots` (markers by levels). Two knots never clip."""
     if knots.shape[1] == 2:
         return (values - knots[:, 0]) / (knots[:, 1] - knots[:, 0])
-    scaled = np.full_like(values, np.nan)
-    levels = np.linspace(0, 1, knots.shape[1])
-    for marker in np.flatnonzero(~np.isnan(knots[:, 0])):
-        distinct, tie = np.unique(knots[marker], return_inverse=True)
-        middle = np.bincount(tie, levels) / np.bincount(tie)
-        scaled[:, marker] = np.interp(values[:, marker], distinct, middle)
-    return scaled
+    return _interpolate(values, knots, inverse=False)
 
 
 def unscale(scaled: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """The inverse of `scale`."""
     if knots.shape[1] == 2:
         return scaled * (knots[:, 1] - knots[:, 0]) + knots[:, 0]
-    levels = np.linspace(0, 1, knots.shape[1])
-    columns = [np.interp(column, levels, own) for column, own in zip(scaled.T, knots, strict=True)]
-    return np.stack(columns, axis=1, dtype=np.float32)
+    return _interpolate(scaled, knots, inverse=True)
 
 
 @dataclass(frozen=True)
