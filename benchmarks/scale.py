@@ -40,13 +40,13 @@ CASES = {
     "20m": Case(100, 10, 2, 100_000),
     "5m-file": Case(1, 1, 1, 5_000_000),
     "2000-files": Case(1000, 10, 2, 500),
-    "350-markers": Case(4, 1, 12, 20_000, {"markers": 350, "backbone": 14}),
+    "350-markers": Case(6, 1, 12, 10_000, {"markers": 350, "backbone": 14}),
 }
 
 
 def simulate(case: Case, folder: Path, shrink: int) -> int:
     """Write the files, the sheet and the config, and return the number of cells."""
-    donors = max(min(case.donors, 4), case.donors // shrink)
+    donors = max(min(case.donors, 6), case.donors // shrink)
     specimens = [
         specimen.model_copy(update={"labelled": False})
         for specimen in crossed_design(donors, case.batches, case.panels)
