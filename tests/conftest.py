@@ -25,3 +25,8 @@ def demo(tmp_path_factory):
     with FileLock(directory.with_suffix(".lock")):
         run_workflow(directory if directory.exists() else prepare_demo(directory))
     return directory
+
+
+def pytest_collection_modifyitems(items):
+    """Slurm's tests mostly wait for the queue, so they start first and the rest run beside them."""
+    items.sort(key=lambda item: item.path.name != "test_slurm.py")

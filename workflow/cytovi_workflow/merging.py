@@ -18,6 +18,8 @@ from cytovi_workflow.samples import some
 from cytovi_workflow.sampling import Typical, even_cap, marker_units, rare_rows, uniform_rows
 
 VALUES_PER_CHUNK = 4_000_000
+# By default; this keeps every job that holds the subsample under 4 GB.
+MOST_CELLS, MOST_VALUES = 200_000, 30_000_000
 
 
 def union_of_markers(headers: list[Header]) -> list[str]:
@@ -105,7 +107,9 @@ def _with_rare_rows(
     return np.union1d(drawn, rare)
 
 
-def draw_subsample(paths: list[Path], members: list[Member], total: int, seed: int) -> AnnData:
+def draw_subsample(
+    paths: list[Path], members: list[Member], total: int | None, seed: int
+) -> AnnData:
     """A uniform draw from every sample, up to one cap, with its rare cells added on top."""
     everyone = [read_header(path) for path in paths]
     filled = [index for index, header in enumerate(everyone) if header.n_events]
@@ -118,6 +122,7 @@ def draw_subsample(paths: list[Path], members: list[Member], total: int, seed: i
     shared = [name for name, kept in zip(markers, backbone, strict=True) if kept]
 
     rng = np.random.default_rng(seed)
+    total = total or min(MOST_CELLS, MOST_VALUES // len(markers))
     cap = even_cap(np.array([header.n_events for header in headers]), total)
     values, tables = [], []
     transforms: dict[str, dict[str, object]] = {}

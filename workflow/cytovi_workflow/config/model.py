@@ -10,8 +10,8 @@ from cytovi_workflow.config.base import Settings
 class Subsample(Settings):
     """The cells that the model is fitted on. Results are computed for every event."""
 
-    cells: int = Field(default=200_000, ge=100)
-    """Cells in all, shared evenly between samples; small samples give all they have."""
+    cells: int | None = Field(default=None, ge=100)
+    """Cells in all, shared evenly between samples. Default: 200,000, or fewer above 150 markers."""
 
 
 class Scaling(Settings):

@@ -37,7 +37,7 @@ def schedule(recipe: Recipe, cells: Cells) -> tuple[int, int]:
     markers = cells.values.shape[1]
     # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
     base = 1400 if recipe.training.rigidity else 2400
-    steps = min(base + 10 * markers, max(600, 150 * len(cells) // batch_size))
+    steps = min(base + 10 * min(markers, 150), max(600, 150 * len(cells) // batch_size))
     return recipe.training.steps or steps, batch_size
 
 
