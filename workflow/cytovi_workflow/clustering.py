@@ -12,13 +12,6 @@ UMAP_EPOCHS = 100
 UMAP_NEIGHBOURS = 15
 
 
-def _other_neighbours(points: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    distances, indices = NeighbourIndex(points, seed).search(points, k + 1)
-    # Among identical points, a point need not be its own first neighbour.
-    others = np.argsort(indices == np.arange(len(points))[:, None], axis=1, stable=True)[:, :-1]
-    return np.take_along_axis(distances, others, 1), np.take_along_axis(indices, others, 1)
-
-
 def by_size(codes: np.ndarray) -> np.ndarray:
     """Renumber from 0, the commonest first."""
     _, dense, counts = np.unique(codes, return_inverse=True, return_counts=True)
@@ -27,7 +20,7 @@ def by_size(codes: np.ndarray) -> np.ndarray:
 
 def leiden(points: np.ndarray, settings: Clustering, seed: int) -> np.ndarray:
     """A cluster for every point, numbered from the largest."""
-    _, indices = _other_neighbours(points, settings.neighbours, seed)
+    _, indices = NeighbourIndex(points, seed).search_own(settings.neighbours)
     sources = np.repeat(np.arange(len(points)), indices.shape[1])
     graph = igraph.Graph(len(points), np.column_stack([sources, indices.ravel()]))
     igraph.set_random_number_generator(random.Random(seed))
@@ -40,7 +33,7 @@ def umap(points: np.ndarray, seed: int) -> np.ndarray:
     import knncolle
     import scranpy
 
-    distances, indices = _other_neighbours(points, UMAP_NEIGHBOURS, seed)
+    distances, indices = NeighbourIndex(points, seed).search_own(UMAP_NEIGHBOURS)
     # Spectral layouts fail where islands are unconnected, as cell types often are.
     centred = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1))).astype(float)
     start = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]

@@ -4,7 +4,9 @@ It is run by path, so that a rule's conda environment needs no copy of this pack
 nothing else of the environment that Snakemake runs in.
 """
 
+import atexit
 import errno
+import gc
 import hashlib
 import importlib
 import importlib.util
@@ -38,6 +40,15 @@ def load_package() -> None:
     assert spec and spec.loader
     sys.modules[spec.name] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
+
+
+def import_step(name: str) -> Any:
+    """Without the garbage collector, which would spend a fifth of the time on the libraries."""
+    gc.disable()
+    module = importlib.import_module(f"cytovi_workflow.steps.{name}")
+    gc.freeze()
+    gc.enable()
+    return module.run
 
 
 def log_failure(error: BaseException | None) -> None:
@@ -90,7 +101,7 @@ def run_step(job: dict[str, Any]) -> None:
 
     sys.unraisablehook = stop_on_lost_write
     try:
-        run = importlib.import_module(f"cytovi_workflow.steps.{job['step']}").run
+        run = import_step(job["step"])
         if "threads" in inspect.signature(run).parameters:
             arguments["threads"] = job["threads"]
         validate_call(run)(**arguments)
@@ -143,5 +154,13 @@ def main() -> int:
     return 0
 
 
+def leave() -> None:
+    """As the last exit hook, skip unloading the libraries, which takes seconds with torch."""
+    sys.stdout.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    status = 1
+    atexit.register(leave)
+    status = main()

@@ -2,20 +2,13 @@
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem
 
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.keys import CORRECTED
 
 SHOWN = 5
-
-
-def read_parts(cells: Path, *parts: str) -> list:
-    """Only these parts of an AnnData file, such as `obs` or `obsm/X_umap`."""
-    with h5py.File(cells) as file:
-        return [read_elem(file[part]) for part in parts]
 
 
 def measured_values(cells: Path) -> pd.DataFrame:

@@ -25,20 +25,16 @@ class CommonDecoder:
             groups = np.flatnonzero(pattern == code)
             bundles = np.array_split(groups, min(each, len(groups)))
             conditions = np.stack([layout.average_condition(bundle) for bundle in bundles])
-            self.passes.append(
-                (
-                    torch.as_tensor(np.flatnonzero(has), device=device),
-                    torch.as_tensor(conditions[:, None], device=device),
-                    [len(bundle) for bundle in bundles],
-                )
-            )
+            shares = [len(bundle) / len(groups) for bundle in bundles]
+            given = torch.as_tensor(conditions[:, None], device=device)
+            columns = torch.as_tensor(np.flatnonzero(has), device=device)
+            self.passes.append((columns, list(zip(given, shares, strict=True)), len(groups)))
         self.counts = torch.as_tensor(measured.sum(axis=0), device=device).float()
 
     def __call__(self, z: Tensor) -> Tensor:
         total = z.new_zeros(len(z), self.markers)
-        for columns, conditions, sizes in self.passes:
-            panel = z.new_zeros(len(z), len(columns))
-            for condition, size in zip(conditions, sizes, strict=True):
-                panel.add_(self.network.decode_mean(z, condition, columns), alpha=size)
-            total[:, columns] += panel
+        for columns, shares, groups in self.passes:
+            total.index_add_(
+                1, columns, self.network.average_mean(z, shares, columns), alpha=groups
+            )
         return total.div_(self.counts)

@@ -3,7 +3,7 @@
 Training passes the module's own parameters. Inference passes stored tensors, without scvi-tools.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Self
@@ -130,11 +130,25 @@ class Network:
         return first, functional.softplus(second) + DECODER_EPS
 
     def decode_mean(self, z: Tensor, condition: Tensor, columns: Tensor | None = None) -> Tensor:
-        if self.likelihood == "beta":
+        return self.average_mean(z, [(condition, 1)], columns)
+
+    def average_mean(
+        self, z: Tensor, shares: Sequence[tuple[Tensor, float]], columns: Tensor | None = None
+    ) -> Tensor:
+        """The likelihood's mean, averaged over conditions with shares that sum to 1."""
+        is_linear = self.likelihood == "normal"
+
+        def term(condition: Tensor) -> Tensor:
+            if is_linear:
+                return self._decoder_features(z, condition, training=False)
             first, second = self.decode(z, condition, columns=columns)
             return first / (first + second)
-        features = self._decoder_features(z, condition, training=False)
-        return self._heads(DECODER_HEADS[:1], features, columns)[0]
+
+        total = term(shares[0][0]) * shares[0][1]
+        for condition, share in shares[1:]:
+            total.add_(term(condition), alpha=share)
+        # A linear head needs one pass, over the average of its inputs.
+        return self._heads(DECODER_HEADS[:1], total, columns)[0] if is_linear else total
 
     def distribution(self, first: Tensor, second: Tensor) -> torch.distributions.Distribution:
         """The likelihood with the parameters that `decode` gave."""

@@ -5,12 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem
 
 from cytovi_workflow import keys
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.report.palette import natural_order
 
 
@@ -28,8 +27,7 @@ class Cells:
     @classmethod
     def read(cls, path: Path) -> Self:
         layers = ["X", f"layers/{keys.CORRECTED}", f"obsm/{keys.LATENT}", f"obsm/{keys.UMAP}"]
-        with h5py.File(path) as file:
-            return cls(*(read_elem(file[part]) for part in ["obs", "var", *layers]))
+        return cls(*read_parts(path, "obs", "var", *layers))
 
     def __len__(self) -> int:
         return len(self.obs)

@@ -35,13 +35,10 @@ class RnaImputer:
                 f"{citeseq.n_obs} CITE-seq cells are too few for rna.neighbours: {neighbours}."
             )
         self.citeseq, self.k = citeseq, neighbours
-        latent = citeseq.obsm[keys.LATENT]
-        self.index = NeighbourIndex(latent, seed)
-        distances, nearest = self.index.search(latent, neighbours + 1)
-        itself_last = np.argsort(nearest == np.arange(len(latent))[:, None], axis=1, kind="stable")
-        self.held_out = np.take_along_axis(nearest, itself_last[:, :-1], axis=1)
+        self.index = NeighbourIndex(citeseq.obsm[keys.LATENT], seed)
+        distances, self.held_out = self.index.search_own(neighbours)
         """Each CITE-seq cell's neighbours other than itself."""
-        self.reach = np.quantile(distances[:, 1:].mean(axis=1), TYPICAL_QUANTILE)
+        self.reach = np.quantile(distances.mean(axis=1), TYPICAL_QUANTILE)
 
     def neighbours(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's neighbours, and their distance: above 1, farther than 99% of CITE-seq's."""

@@ -13,9 +13,10 @@ from cytovi_workflow.differential.agreement import panel_agreement
 from cytovi_workflow.differential.da_clusters import DA_CLUSTER, Scorer, da_clusters
 from cytovi_workflow.differential.design import Design, Sheet, designs, overall_design
 from cytovi_workflow.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.differential.profiles import measured_values, read_parts, top_markers
+from cytovi_workflow.differential.profiles import measured_values, top_markers
 from cytovi_workflow.differential.scores import cell_scores, region_scores
 from cytovi_workflow.differential.stock_score import SampleDensities
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
 

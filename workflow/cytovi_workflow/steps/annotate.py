@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from cytovi_workflow.differential import annotation
-from cytovi_workflow.differential.profiles import measured_values, read_parts
+from cytovi_workflow.differential.profiles import measured_values
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.keys import CELL_TYPE, CLUSTER
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.samples import some

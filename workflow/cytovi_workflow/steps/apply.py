@@ -3,10 +3,9 @@
 import logging
 from pathlib import Path
 
-from anndata import read_h5ad
-
 from cytovi_workflow.applying import Applier
 from cytovi_workflow.config.model import Outputs
+from cytovi_workflow.h5ad_parts import read_with_layers
 from cytovi_workflow.labelling import labeller_for
 from cytovi_workflow.model.device import choose_device
 from cytovi_workflow.reference.mapped import MappedModel, load_model
@@ -27,7 +26,7 @@ def run(
     seed: int,
 ) -> None:
     """`metadata` is the whole cohort's, so that column types agree; ours start at `first`."""
-    cohort, sheet = read_h5ad(cells), sheet_table(dict(metadata))
+    cohort, sheet = read_with_layers(cells), sheet_table(dict(metadata))
     fitted = load_model(model, choose_device(device))
     labeller = fitted.labeller if isinstance(fitted, MappedModel) else labeller_for
     applier = Applier(fitted, cohort, labeller(cohort, seed), outputs, seed)

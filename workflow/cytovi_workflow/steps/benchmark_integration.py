@@ -4,10 +4,8 @@ import json
 from math import nan
 from pathlib import Path
 
-import h5py
 import pandas as pd
 from anndata import read_h5ad
-from anndata.io import read_elem
 
 from cytovi_workflow import keys
 from cytovi_workflow.benchmark.attempt import Attempt
@@ -17,6 +15,7 @@ from cytovi_workflow.benchmark.integration import read_mario, table_row
 from cytovi_workflow.benchmark.integration_report import describe
 from cytovi_workflow.benchmark.plan import OURS, Run
 from cytovi_workflow.config.benchmark import Integration
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
 
@@ -51,9 +50,8 @@ def run(
     rows = [row for path in scored for row in json.loads(path.read_text())]
     for one, path in zip(mario, matched, strict=True):
         rows.append(table_row(one, read_mario(path), used, settings) | {"cells_fitted": used.n_obs})
-    with h5py.File(cells) as stored:
-        latent = read_elem(stored["obsm"][keys.LATENT])[chosen]
-        corrected = read_elem(stored["layers"][keys.CORRECTED])[chosen]
+    stored = read_parts(cells, f"obsm/{keys.LATENT}", f"layers/{keys.CORRECTED}")
+    latent, corrected = (part[chosen] for part in stored)
     own = Attempt(as_integrated(used, latent, corrected), *_seconds_and_memory(training_cost))
     for one in finished:
         rows.append(table_row(one, own, used, settings) | {"cells_fitted": everything.n_obs})

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from anndata import read_h5ad
-
 from cytovi_workflow.differential.annotation import read_cell_types
+from cytovi_workflow.h5ad_parts import read_with_layers
+from cytovi_workflow.keys import CORRECTED
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.reference.building import write_reference
 
@@ -13,4 +13,5 @@ def run(
     cells: Path, model: Path, reference: Path, seed: int, cell_types: Path | None = None
 ) -> None:
     names = read_cell_types(cell_types) if cell_types else {}
-    write_reference(reference, read_h5ad(cells), CohortModel.load(model), names, seed)
+    cohort = read_with_layers(cells, CORRECTED)
+    write_reference(reference, cohort, CohortModel.load(model), names, seed)

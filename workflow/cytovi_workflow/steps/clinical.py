@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem
 
 from cytovi_workflow import keys
 from cytovi_workflow.clinical.classifier import classify, features_of
@@ -14,16 +12,15 @@ from cytovi_workflow.clinical.outcomes import Patient
 from cytovi_workflow.clinical.readouts import check_markers, read_measured, sample_readouts
 from cytovi_workflow.config.analyses import Clinical
 from cytovi_workflow.differential.levels import find_levels, listed
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.populations import read_populations
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
 
 
 def _confidence(path: Path, column: str) -> np.ndarray | None:
-    if column != keys.PREDICTED_LABEL:
-        return None
-    with h5py.File(path) as file:
-        return read_elem(file["obs"][keys.LABEL_CONFIDENCE])
+    is_predicted = column == keys.PREDICTED_LABEL
+    return read_parts(path, f"obs/{keys.LABEL_CONFIDENCE}")[0] if is_predicted else None
 
 
 def run(

@@ -11,8 +11,8 @@ from cytovi_workflow.differential import figures
 from cytovi_workflow.differential.annotation import read_cell_types
 from cytovi_workflow.differential.design import Sheet
 from cytovi_workflow.differential.expression import Decoder, differential_expression, to_unit_range
-from cytovi_workflow.differential.profiles import read_parts
 from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import natural_order

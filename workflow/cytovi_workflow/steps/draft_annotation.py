@@ -6,7 +6,8 @@ import pandas as pd
 
 from cytovi_workflow.differential import figures
 from cytovi_workflow.differential.annotation import CLUSTERING, NAME, clustering_id
-from cytovi_workflow.differential.profiles import measured_values, read_parts, top_markers
+from cytovi_workflow.differential.profiles import measured_values, top_markers
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.keys import CLUSTER, LABEL, TOP_UP
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table

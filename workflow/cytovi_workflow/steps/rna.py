@@ -3,16 +3,15 @@
 from pathlib import Path
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from anndata.io import read_elem
 
 from cytovi_workflow import keys
 from cytovi_workflow.config.analyses import Rna
 from cytovi_workflow.differential.levels import listed
 from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.rna import figures
 from cytovi_workflow.rna.expression import load_rna
@@ -28,12 +27,12 @@ UNMATCHED_DISTANCE = 1.5
 
 
 def _read_cells(path: Path, *parts: str) -> AnnData:
-    with h5py.File(path) as file:
-        return AnnData(
-            obs=read_elem(file["obs"]).filter([*COLUMNS, keys.PREDICTED_LABEL]),
-            obsm={name: read_elem(file["obsm"][name]) for name in (keys.LATENT, keys.UMAP)},
-            **{part: read_elem(file[part]) for part in parts},
-        )
+    obs, latent, umap = read_parts(path, "obs", f"obsm/{keys.LATENT}", f"obsm/{keys.UMAP}")
+    return AnnData(
+        obs=obs.filter([*COLUMNS, keys.PREDICTED_LABEL]),
+        obsm={keys.LATENT: latent, keys.UMAP: umap},
+        **dict(zip(parts, read_parts(path, *parts), strict=True)),
+    )
 
 
 def _citeseq_cells(

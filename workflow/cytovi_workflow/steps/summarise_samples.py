@@ -9,8 +9,8 @@ from anndata.io import read_elem
 
 from cytovi_workflow import keys
 from cytovi_workflow.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.differential.profiles import read_parts
 from cytovi_workflow.differential.summary import Summary
+from cytovi_workflow.h5ad_parts import read_parts
 
 VALUES_PER_CHUNK = 10_000_000
 

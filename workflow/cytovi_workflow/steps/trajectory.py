@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-import h5py
-from anndata import AnnData
-from anndata.io import read_elem
-
 from cytovi_workflow import keys
 from cytovi_workflow.config.analyses import Trajectory
+from cytovi_workflow.h5ad_parts import read_with_layers
 from cytovi_workflow.populations import read_populations
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
@@ -27,11 +24,7 @@ def run(
     cell_types: Path | None = None,
 ) -> None:
     groups = read_populations(cells, settings.column, cell_types)
-    with h5py.File(cells) as file:
-        cohort = AnnData(
-            **{name: read_elem(file[name]) for name in ("X", "obs", "var")},
-            layers={keys.CORRECTED: read_elem(file["layers"][keys.CORRECTED])},
-        )
+    cohort = read_with_layers(cells, keys.CORRECTED)
     lineage = trace_lineage(cohort, groups, settings, seed)
     lineage.cells.to_parquet(columns)
     write_table(cohort.obs[[keys.SAMPLE, keys.EVENT]].join(lineage.cells), table)

@@ -82,6 +82,6 @@ def outliers(distances: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
 
 def mixing(points: np.ndarray, codes: np.ndarray, seed: int) -> float:
     """The share of neighbours from another group, over that share if groups made no difference."""
-    neighbours = NeighbourIndex(points, seed).search(points, NEIGHBOURS + 1)[1][:, 1:]
+    neighbours = NeighbourIndex(points, seed).search_own(NEIGHBOURS)[1]
     by_chance = 1 - np.square(np.bincount(codes) / len(codes)).sum()
     return float((codes[neighbours] != codes[:, None]).mean() / by_chance)
