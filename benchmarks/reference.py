@@ -43,8 +43,12 @@ LEFT_OUT = [
     *[f"deep:{label}" for label in ("B", "CD4 T", "CD8 T", "Monocyte")],
     "hipc:CD8 Naive",
 ]
-CENTRES = ["Miami", "NHLBI", "Stanford", "UCLA"]
 tasks.TASKS["hipc_mapping"] = replace(tasks.HIPC, samples=".*_P1A|Yale_P1B", cells_per_file=12_000)
+# For confirmation only: two other donors, mapped from Yale to Stanford.
+for donor in ("P2", "P3"):
+    tasks.TASKS[f"hipc_{donor.lower()}_mapping"] = replace(
+        tasks.HIPC, samples=f"Stanford_{donor}A|Yale_{donor}[AB]", cells_per_file=12_000
+    )
 tasks.TASKS["deep_mapping"] = replace(tasks.TASKS["deep"], cells_per_file=3000)
 
 
@@ -55,8 +59,9 @@ def split(task: str) -> tuple[AnnData, dict[str, AnnData]]:
         cells.obs["label"] = cells.obs["population"]
         return cells[cells.obs["batch"] == "run1"], {"run2": cells[cells.obs["batch"] == "run2"]}
     cells = tasks.load(f"{task}_mapping")
-    home, others = ("Yale", CENTRES) if task == "hipc" else ("A", ["B"])
-    replicate = cells.obs["sample"].isin(["Yale_P1B", "sample08"])
+    home = "A" if task == "deep" else "Yale"
+    replicate = cells.obs["sample"].str.fullmatch(r"Yale_P\dB|sample08")
+    others = cells.obs["batch"].cat.categories.drop(home)
     queries = {batch: cells[cells.obs["batch"] == batch] for batch in others}
     return cells[(cells.obs["batch"] == home) & ~replicate], queries | {
         "replicate": cells[replicate]
@@ -127,7 +132,7 @@ def macro_f1(query: AnnData, predicted: np.ndarray) -> float:
 
 
 def label_transfer(folder: Path, train_stock: bool) -> None:
-    for task in ("hipc", "deep"):
+    for task in ("hipc", "deep", "hipc_p2", "hipc_p3"):
         cells, queries = split(task)
         own = reference(folder / task, cells)
         stock = stock_labeller(folder / f"{task}_paper", cells, train_stock)

@@ -10,7 +10,7 @@ from cytovi_workflow.neighbours import NeighbourIndex, vote
 from cytovi_workflow.placement import Landmarks
 
 
-@pytest.mark.parametrize(("count", "recall"), [(500, 0.999), (20_000, 0.9)])
+@pytest.mark.parametrize(("count", "recall"), [(500, 0.999), (20_000, 0.95)])
 def test_neighbours_agree_with_an_exact_search(count, recall):
     points, _ = make_blobs(count + 200, 10, centers=12, random_state=0)
     distances, found = NeighbourIndex(points[200:]).search(points[:200], 15)
@@ -18,6 +18,17 @@ def test_neighbours_agree_with_an_exact_search(count, recall):
     assert np.mean([np.isin(*pair).mean() for pair in zip(found, exact, strict=True)]) > recall
     apart = np.linalg.norm(points[200:][found] - points[:200, None], axis=2)
     np.testing.assert_allclose(distances, apart, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_own_neighbours_leave_the_point_out_among_ties_and_far_from_the_origin(seed):
+    points = 1000 + np.random.default_rng(seed).normal(size=(3000, 3))
+    points[:1500] = points[0]
+    points[-1] = 5000
+    distances, found = NeighbourIndex(points, seed).search_own(10)
+    assert not (found == np.arange(3000)[:, None]).any()
+    exact = KDTree(points).query(points, 11)[0][:, 1:]
+    assert np.isclose(distances, exact, rtol=1e-3, atol=5e-3).mean() > 0.95
 
 
 def test_the_vote_is_the_mode_and_ties_go_to_the_nearest():

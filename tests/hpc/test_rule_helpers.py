@@ -60,6 +60,13 @@ def test_shares_hold_every_sample_once(count):
     assert next(iter(parts)) == "apply"
 
 
+@pytest.mark.parametrize(("megabytes", "jobs"), [(1, 1), (60, 2), (5000, 8)])
+def test_large_files_are_shared_between_more_jobs(tmp_path, megabytes, jobs):
+    with (file := tmp_path / "sparse.fcs").open("wb") as stream:
+        stream.truncate(megabytes * 10**6)
+    assert len(shares("apply", 16, [file] * 16)) == jobs
+
+
 @pytest.mark.parametrize(
     ("options", "adds_cores"),
     [([], True), (["-c2"], False), (["-j", "4"], False), (["--profile=slurm"], False)],

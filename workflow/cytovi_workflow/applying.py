@@ -29,7 +29,7 @@ class Applier:
         seed: int,
     ) -> None:
         self.model, self.cells, self.labeller = model, cells, labeller
-        self.outputs, self.rng = outputs, np.random.default_rng(seed)
+        self.outputs, self.seed = outputs, seed
         self.rows_of = cells.obs.groupby(keys.SAMPLE, observed=True).indices
         self.clusters = cells.obs[keys.CLUSTER].cat.codes.to_numpy()
         self.landmark_rows = rows = np.flatnonzero(cells.obs[keys.LANDMARK])
@@ -47,12 +47,10 @@ class Applier:
         return clusters, positions, nearest
 
     def _piece(
-        self, piece: Events, rows: np.ndarray, described: pd.DataFrame
+        self, piece: Events, rows: np.ndarray, described: pd.DataFrame, seed: int
     ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         values, known = widen(piece, self.model.layout.markers), self.cells.obs
-        latent, layers = self.model.express(
-            values, known.iloc[rows[:1]], self.outputs, int(self.rng.integers(2**31))
-        )
+        latent, layers = self.model.express(values, known.iloc[rows[:1]], self.outputs, seed)
         clusters, positions, nearest = self._place(rows, piece.event, latent)
         obs = described.take(np.zeros(len(values), dtype=int)).reset_index(drop=True)
         obs[keys.EVENT], obs[keys.NEAREST_CELL] = piece.event, nearest
@@ -78,9 +76,11 @@ class Applier:
                 described[column] = described[column].cat.remove_unused_categories()
         var = self.cells.var.assign(**{keys.MEASURED: ~np.isnan(self.cells.X[rows[0]])})
         complete = var[keys.MEASURED].all()
+        # By name, so that a sample's draws do not depend on which others share its job.
+        rng = np.random.default_rng([self.seed, *name.encode()])
         with SampleFile(target, name, header.n_events, var) as file:
             for piece in chunks(events, len(var) * (1 + self.outputs.predictive_draws // 4)):
-                arrays, obs = self._piece(piece, rows, described)
+                arrays, obs = self._piece(piece, rows, described, int(rng.integers(2**31)))
                 if complete:
                     del arrays[f"layers/{keys.IMPUTED}"]
                 file.append(arrays, obs, piece.event)

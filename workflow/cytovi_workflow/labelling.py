@@ -8,6 +8,7 @@ from cytovi_workflow import keys
 from cytovi_workflow.neighbours import NeighbourIndex, vote
 
 LABEL_NEIGHBOURS = 20
+RARITY_POWER = 0.4
 UNKNOWN = "unknown"
 
 
@@ -30,12 +31,12 @@ class Labeller:
             self.names = self.names.union([UNKNOWN], sort=False)
 
     def _vote(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        distances, indices = self.index.search(latent, LABEL_NEIGHBOURS)
+        indices = self.index.search(latent, LABEL_NEIGHBOURS)[1]
         winner, share = vote(self.codes, indices)
         if self.weighted and len(split := np.flatnonzero(share < 1)):
             # By count alone, a rare type that borders on a common one loses even at its centre.
             votes, size = self.codes[indices[split]], len(self.names)
-            weights = np.bincount(self.codes)[votes] ** -0.5 / (distances[split] ** 4 + 1e-12)
+            weights = np.bincount(self.codes)[votes] ** -RARITY_POWER
             slots = votes + size * np.arange(len(split))[:, None]
             totals = np.bincount(slots.ravel(), weights.ravel(), size * len(split)).reshape(
                 -1, size

@@ -15,7 +15,6 @@ import json
 import logging
 import os
 import platform
-import resource
 import shutil
 import sys
 import uuid
@@ -113,8 +112,8 @@ def run_step(job: dict[str, Any]) -> None:
 
 def describe_process(threads: int) -> str:
     """What the job really ran with, which under conda differs from rule to rule."""
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // unit
+    from cytovi_workflow.memory import peak_megabytes
+
     versions = [
         f"{name} {version}"
         for name, module in sorted(sys.modules.copy().items())
@@ -123,7 +122,7 @@ def describe_process(threads: int) -> str:
         and isinstance(version := getattr(module, "__dict__", {}).get("__version__"), str)
     ]
     return (
-        f"Done on {platform.node()}. Threads: {threads}. Peak memory: {peak} MB. "
+        f"Done on {platform.node()}. Threads: {threads}. Peak memory: {peak_megabytes():.0f} MB. "
         f"Python {platform.python_version()} ({sys.prefix}), {', '.join(versions)}."
     )
 

@@ -24,6 +24,8 @@ GPU_REQUESTS: dict[str, dict[str, Any]] = {
     "none": {},
 }
 SAMPLES_PER_JOB = 100
+# Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
+MEGABYTES_PER_JOB, MOST_JOBS_BY_SIZE = 500, 8
 IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -84,10 +86,13 @@ def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Cal
     be a function of the wildcards. The rule runs again when its settings or its code change.
     """
 
+    resolved: dict[tuple[str, ...], Any] = {}
+
     def resolve(wildcards: Any) -> Any:
-        return to_jsonable_python(
-            {key: value(wildcards) if callable(value) else value for key, value in settings.items()}
-        )
+        if (job := tuple(wildcards)) not in resolved:
+            values = {key: x(wildcards) if callable(x) else x for key, x in settings.items()}
+            resolved[job] = to_jsonable_python(values)
+        return resolved[job]
 
     def fingerprint(wildcards: Any) -> str:
         text = json.dumps(resolve(wildcards), sort_keys=True)
@@ -151,12 +156,16 @@ def gpu_resources(
     return {name: resource(name) for name in asked}
 
 
-def shares(rule: str, samples: int) -> dict[str, slice]:
+def shares(rule: str, samples: int, files: Iterable[str] = ()) -> dict[str, slice]:
     """Rule names, each with its share of the samples, for a step that writes a file per sample.
 
     Snakemake records every input with every output, so one job's cost grows with their product.
+    The samples' `files` must have the same size whenever the rules are read.
     """
+    size = _megabytes(file for file in files if Path(file).is_file())
+    jobs = min(MOST_JOBS_BY_SIZE, 1 + int(size / MEGABYTES_PER_JOB))
+    each = min(SAMPLES_PER_JOB, -(-samples // jobs))
     return {
-        f"{rule}_{number}" if start else rule: slice(start, start + SAMPLES_PER_JOB)
-        for number, start in enumerate(range(0, samples, SAMPLES_PER_JOB), 1)
+        f"{rule}_{number}" if start else rule: slice(start, start + each)
+        for number, start in enumerate(range(0, samples, each), 1)
     }

@@ -22,7 +22,7 @@ rule preflight:
 
 rule ingest:
     input:
-        lambda wildcards: present(request(wildcards).paths),
+        lambda wildcards: present(request(wildcards.key).paths),
         population=kept_events,
     output:
         events="<results>/work/events/{key}.h5",
@@ -38,7 +38,7 @@ rule ingest:
     resources:
         **needs(1000, 5, memory_per_mb=3, minutes_per_gb=3),
     params:
-        **step("ingest", request=request),
+        **step("ingest", request=lambda wildcards: request(wildcards.key)),
     shell:
         "{params.command} {log:q}"
 

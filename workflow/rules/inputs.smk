@@ -1,3 +1,5 @@
+from functools import cache
+
 from cytovi_workflow.ingest.request import Inputs, read_marker_sheet
 
 INPUTS = Inputs(
@@ -18,8 +20,9 @@ MADE_BY_RULES = {path for sample in SIMULATED for path in (sample.file, sample.l
 SOURCE_FILES = {}
 
 
-def request(wildcards):
-    sample = SAMPLE_BY_KEY[wildcards.key]
+@cache
+def request(key):
+    sample = SAMPLE_BY_KEY[key]
     file = SOURCE_FILES.get(sample.key, sample.file)
     return INPUTS.request(sample.model_copy(update={"file": file}))
 

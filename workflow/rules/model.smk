@@ -76,7 +76,10 @@ if not CONFIG.reference:
             "{params.command} {log:q}"
 
 
-for name, share in shares("apply", len(SAMPLES)).items():
+# Simulated files appear during the run, which would change the shares.
+GIVEN_FILES = [sample.file for sample in SAMPLES if sample.file not in MADE_BY_RULES]
+
+for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
 
     rule:
         name:

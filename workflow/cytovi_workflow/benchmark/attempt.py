@@ -3,9 +3,7 @@
 import importlib
 import logging
 import multiprocessing
-import resource
 import signal
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +12,8 @@ from dataclasses import dataclass
 from math import nan
 
 from threadpoolctl import threadpool_limits
+
+from cytovi_workflow.memory import peak_megabytes
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ def _measured[T](
         started = time.perf_counter()
         result = work()
         seconds = time.perf_counter() - started
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Attempt(result, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit)
+    return Attempt(result, seconds, peak_megabytes())
 
 
 def attempt[T](

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cytovi_workflow.benchmark.plan import OURS
-from cytovi_workflow.report import style
+from cytovi_workflow.report import plots, style
 
 TITLES = {
     "uncorrected": "Uncorrected",
@@ -73,9 +73,4 @@ def heatmap(table: pd.DataFrame, rows: str, columns: str, value: str, title: str
     """Means of `value`, for the 40 `columns` with the largest values."""
     grid = table.pivot_table(value, rows, columns, sort=False)
     grid = grid[grid.max().nlargest(40).index]
-    figure, (axis,) = style.panels(size=(3.2 + 0.2 * grid.shape[1], 1.4 + 0.22 * len(grid)))
-    image = axis.imshow(grid, cmap=style.SEQUENTIAL, aspect="auto", vmin=0)
-    axis.set_xticks(np.arange(grid.shape[1]), grid.columns, rotation=90)
-    axis.set_yticks(np.arange(len(grid)), grid.index)
-    figure.colorbar(image, ax=axis, label=title)
-    return figure
+    return plots.heatmap(grid, title, limits=(0, np.ceil(10 * grid.max(axis=None)) / 10 or 1))

@@ -13,6 +13,6 @@ class Mapping(Settings):
     method: Literal["adapt", "forward"] = "adapt"
     """`adapt` fits a curve per new batch and marker. `forward` only scales, as the paper does."""
     vote: Literal["weighted", "majority"] = "weighted"
-    """`weighted` counts near neighbours and rare labels more. `majority` is the paper's."""
+    """`weighted` counts rare labels more. `majority` is the paper's."""
     unknown_above: float | None = Field(default=1.0, gt=0)
     """The novelty above which a cell is labelled `unknown`. `null` labels every cell."""

@@ -9,7 +9,6 @@ from cytovi_workflow.report.style import (
     DIVERGING,
     GREY,
     OKABE_ITO,
-    SEQUENTIAL,
     colours,
     panels,
     short,
@@ -102,17 +101,4 @@ def scores_on_umap(table: pd.DataFrame, scores: dict[str, str], clusters: str, u
     axes[-1].set_title("DA clusters")
     for axis in axes:
         axis.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")
-    return figure
-
-
-def heatmap(table: pd.DataFrame, unit: str, limit: float | None = None) -> Figure:
-    """Shares from 0 to 1 or, with `limit`, values either side of zero."""
-    size = (3 + 0.18 * table.shape[1], 2 + 0.18 * table.shape[0])
-    figure, (axis,) = panels(size=size)
-    scale = (DIVERGING, -limit, limit) if limit else (SEQUENTIAL, 0, 1)
-    image = axis.imshow(table, scale[0], vmin=scale[1], vmax=scale[2], aspect="auto")
-    axis.set_xticks(range(table.shape[1]), map(short, table.columns), rotation=90)
-    axis.set_yticks(range(table.shape[0]), map(short, table.index))
-    axis.set(xlabel=table.columns.name, ylabel=table.index.name)
-    figure.colorbar(image, ax=axis, label=unit, shrink=0.7)
     return figure

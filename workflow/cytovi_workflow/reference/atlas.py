@@ -15,6 +15,7 @@ from cytovi_workflow.sampling import marker_units
 NEIGHBOURS = 5
 FAMILIAR_SHARE = 0.992
 CALIBRATING_CELLS = 10_000
+FEWEST_IN_SUBSET = 100
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,14 @@ class Atlas:
 
     @property
     def states(self) -> np.ndarray:
-        """A code for each cell's label, or for its cluster where it has none."""
-        return np.where(self.labels >= 0, self.labels, -1 - self.clusters)
+        """A code for each cell's label, or its cluster where it has none.
+
+        Clusters split a label: subsets such as naive T cells vary between donors on their own.
+        """
+        whole = np.where(self.labels >= 0, self.labels, -1 - self.clusters)
+        pairs = np.column_stack([whole, self.clusters])
+        _, pair, sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+        return np.where(sizes[pair] >= FEWEST_IN_SUBSET, whole.max() + 1 + pair, whole)
 
     @cached_property
     def units(self) -> np.ndarray:

@@ -14,20 +14,24 @@ from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.mapped import MappedModel, along
 from cytovi_workflow.scaling import scale
 
-NOVELTY_NEIGHBOURS = 21
+FELLOWS, SMOOTHING_ROUNDS = 15, 5
 # A cell is novel all by itself at this many times the distance that makes a population so.
 LONE_CELL = 2
 DRIFT_CELLS = 1000
 
 
 def novelty(atlas: Atlas, values: np.ndarray, seed: int) -> np.ndarray:
-    """The median distance from the reference of a cell and its nearest fellows.
+    """The distance from the reference of a cell, once it is averaged with its nearest fellows.
 
-    A straggler of a known type has neighbours further in; the cells of a new type have not.
+    That draws a straggler of a known type further in; the cells of a new type stay where they are.
     """
-    distance, points = atlas.distance(values), atlas.points(values)
-    fellows = NeighbourIndex(points, seed).search(points, NOVELTY_NEIGHBOURS)[1]
-    return np.maximum(np.median(distance[fellows], axis=1), distance / LONE_CELL).astype(np.float32)
+    points = atlas.points(values)
+    fellows = NeighbourIndex(points, seed).search(points, FELLOWS)[1]
+    for _ in range(SMOOTHING_ROUNDS):
+        points = points[fellows].mean(axis=1)
+    # Averaging also removed the noise that the reference's own distances have.
+    shared = np.hypot(atlas.distance(points * atlas.units), atlas.typical_distance)
+    return np.maximum(shared, atlas.distance(values) / LONE_CELL).astype(np.float32)
 
 
 def place(cells: AnnData, mapped: MappedModel, outputs: Outputs, landmarks: int, seed: int) -> None:

@@ -22,9 +22,9 @@ BATCH_SIZE = 512
 PEAK_RATE = 0.15
 # The reference's states start this much wider, to reach cells that the batch has moved far.
 FIRST_BLUR = 0.15
-IGNORED_SHARE = 0.2
+IGNORED_SHARE = 0.15
 # Penalties, in nats per cell.
-BENDING, STRETCHING, MOVING, MOVING_FAR, REWEIGHTING = 1.0, 0.03, 0.5, 10.0, 0.05
+BENDING, STRETCHING, MOVING, MOVING_FAR, REWEIGHTING = 0.1, 0.03, 0.1, 2.0, 1.0
 
 
 class Warp(nn.Module):

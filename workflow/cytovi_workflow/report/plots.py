@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from cytovi_workflow.report.style import GREY, SEQUENTIAL, panels, short
+from cytovi_workflow.report.style import DIVERGING, GREY, SEQUENTIAL, panels, short
 
 LEGEND_ROWS = 25
 MOST_IN_LEGEND = 50
@@ -55,9 +55,13 @@ def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:
 
 
 def heatmap(
-    table: pd.DataFrame, unit: str, marked: np.ndarray, top: float = 1, blank: str = GREY
+    table: pd.DataFrame,
+    unit: str,
+    marked: np.ndarray | None = None,
+    limits: tuple[float, float] = (0, 1),
 ) -> Figure:
-    """Values from 0 to `top`, with a dot where `marked`. Many columns wrap into bands."""
+    """With a dot where `marked`, and grey for NaN. Many columns wrap into bands."""
+    low, high = limits
     rows, columns = table.shape
     bands = np.array_split(np.arange(columns), -(-columns // COLUMNS_PER_BAND))
     down, across = [short(n) for n in table.index], [short(n, 20) for n in table.columns]
@@ -66,18 +70,22 @@ def heatmap(
         max(0.5 + 0.06 * max(map(len, across)) + 0.15 * rows, 1.7),
     )
     figure, grid = panels(len(bands), 1, size)
-    scale = mpl.colormaps[SEQUENTIAL].with_extremes(bad=blank)
+    scale = mpl.colormaps[DIVERGING if low < 0 else SEQUENTIAL].with_extremes(bad=GREY)
     for axes, band in zip(grid, bands, strict=True):
         edges = np.arange(len(band) + 1) - 0.5, np.arange(rows + 1) - 0.5
         mesh = axes.pcolormesh(
-            *edges, table.iloc[:, band], cmap=scale, vmin=0, vmax=top, rasterized=True
+            *edges, table.iloc[:, band], cmap=scale, vmin=low, vmax=high, rasterized=True
         )
-        axes.plot(*np.nonzero(marked[:, band].T), "o", ms=3, mfc="w", mec="k", mew=0.4)
+        if marked is not None:
+            axes.plot(*np.nonzero(marked[:, band].T), "o", ms=3, mfc="w", mec="k", mew=0.4)
         axes.set_xticks(range(len(band)), [across[i] for i in band], rotation=90, size=7)
         axes.set_yticks(range(rows), down, size=7)
-        axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]], ylabel=table.index.name)
+        axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]])
+        axes.set(xlabel=table.columns.name, ylabel=table.index.name)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
     shrink = min(1, 2.2 / figure.get_figheight())
-    figure.colorbar(mesh, ax=grid, label=unit, ticks=[0, top / 2, top], shrink=shrink, pad=0.02)
+    figure.colorbar(
+        mesh, ax=grid, label=unit, ticks=[low, (low + high) / 2, high], shrink=shrink, pad=0.02
+    )
     return figure

@@ -7,13 +7,13 @@ import pandas as pd
 
 from cytovi_workflow import keys
 from cytovi_workflow.config.differential import Expression
-from cytovi_workflow.differential import figures
 from cytovi_workflow.differential.annotation import read_cell_types
 from cytovi_workflow.differential.design import Sheet
 from cytovi_workflow.differential.expression import Decoder, differential_expression, to_unit_range
 from cytovi_workflow.errors import WorkflowError
 from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.report.plots import heatmap
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import natural_order
 from cytovi_workflow.tables import write_table
@@ -29,7 +29,7 @@ def _show(report: Section, number: int, name: str, table: pd.DataFrame) -> None:
     changes = changes.rename(columns=lambda marker: f"{marker}*" if imputed[marker] else marker)
     report.figure(
         f"expression_{number}",
-        figures.heatmap(changes, "median log2 fold change", limit=3),
+        heatmap(changes, "median log2 fold change", limits=(-3, 3)),
         table,
         f"{name}: red is higher in the group named first. * Imputed in some of the cells.",
     )

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from cytovi_workflow.differential import figures
 from cytovi_workflow.differential.annotation import CLUSTERING, NAME, clustering_id
 from cytovi_workflow.differential.profiles import measured_values, top_markers
 from cytovi_workflow.h5ad_parts import read_parts
 from cytovi_workflow.keys import CLUSTER, LABEL, TOP_UP
+from cytovi_workflow.report.plots import heatmap
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.tables import write_table
 
@@ -26,7 +26,7 @@ def run(cells: Path, draft: Path, section: Path) -> None:
             confusion = confusion.iloc[confusion.to_numpy().argmax(axis=1).argsort(kind="stable")]
             report.figure(
                 "confusion",
-                figures.heatmap(confusion / confusion.sum(), "share of the cluster"),
+                heatmap(confusion / confusion.sum(), "share of the cluster"),
                 confusion.reset_index(),
                 "The given labels in each cluster, among the labelled cells of the subsample.",
             )

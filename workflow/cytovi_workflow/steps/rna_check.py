@@ -10,8 +10,9 @@ from sklearn.metrics import adjusted_rand_score
 from cytovi_workflow import keys
 from cytovi_workflow.clustering import leiden
 from cytovi_workflow.config.model import Clustering
+from cytovi_workflow.report.plots import heatmap
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.style import DIVERGING, natural_order, panels
+from cytovi_workflow.report.style import natural_order
 from cytovi_workflow.rna.models import rna_latent
 from cytovi_workflow.tables import write_table
 
@@ -56,11 +57,10 @@ def run(
     ).to_numpy()
     write_table(pairs, table)
 
-    figure, (ax,) = panels(size=(2 + 0.2 * agreement.shape[1], 1.5 + 0.2 * len(agreement)))
-    figure.colorbar(ax.imshow(agreement, cmap=DIVERGING, vmin=-1, vmax=1), label="Pearson r")
-    ax.set_xticks(range(agreement.shape[1]), agreement.columns)
-    ax.set_yticks(range(len(agreement)), agreement.index)
-    ax.set(xlabel="scVI cluster: measured RNA", ylabel="Cluster: imputed RNA")
+    named = agreement.rename_axis(
+        index="cluster: imputed RNA", columns="scVI cluster: measured RNA"
+    )
+    figure = heatmap(named, "Pearson r", limits=(-1, 1))
     with Section(section, "Imputed against measured RNA") as page:
         page.figure("agreement", figure, pairs, "Mean RNA profiles, less that of the average cell.")
         page.finding(
