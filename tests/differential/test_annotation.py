@@ -88,6 +88,12 @@ def test_marker_rules_name_the_clusters_that_meet_them(sheet):
     assert found["0"] == "T"
 
 
+def test_a_dim_marker_with_wide_positive_clusters_is_still_split():
+    medians = pd.Series([1.6, 2.1, 0, 0.4, 0, 0, 1.5, 0.8])
+    spreads = pd.Series([1, 1, 0.2, 0.7, 0.3, 0.2, 1, 0.9])
+    assert 0.8 < annotation.threshold(medians, spreads) < 1.5
+
+
 def test_cell_types_survive_their_table(tmp_path):
     types = {"0": "=1+1", "1": "NA", "2": "+ve", "3": "007"}
     write_table(pd.DataFrame(types.items(), columns=["cluster", "cell_type"]), tmp_path / "t.tsv")

@@ -51,6 +51,16 @@ def test_a_marker_that_got_worse_or_lost_its_spread_is_flagged(tmp_path):
     assert {"umaps", "histograms_1", "biaxial_1"} <= {item.name for item in contents.items}
 
 
+def test_removing_a_shift_that_hid_other_cell_types_is_not_worse():
+    cells = made_cells(events=1000)
+    cluster, batch = (cells.obs[name].cat.codes.to_numpy() for name in ("cluster", "batch"))
+    cells.after[:, 0] = np.random.default_rng(0).normal(cluster / 4, 0.3)
+    cells.before[:, 0] = cells.after[:, 0] + batch
+    cells = cells[np.flatnonzero(np.where(batch, cluster < 8, cluster >= 4))]
+    table = distances.marker_distances(cells, cells.rows_by("batch"))
+    assert table["after"][0] > 1.25 * table["before"][0] and table["flag"][0] == ""
+
+
 def test_imputed_values_enter_no_histogram_or_distance():
     cells = made_cells(samples=8, gaps=2)
     groups, column = cells.rows_by("batch"), 4

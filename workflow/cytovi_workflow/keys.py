@@ -17,6 +17,8 @@ TOP_UP = "top_up"
 LANDMARK = "landmark"
 NEAREST_CELL = "nearest_cell"
 
+UNKNOWN = "unknown"
+
 SCALED = "scaled"
 MEASURED = "measured"
 IMPUTED = "imputed"

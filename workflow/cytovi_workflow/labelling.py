@@ -9,7 +9,6 @@ from cytovi_workflow.neighbours import NeighbourIndex, vote
 
 LABEL_NEIGHBOURS = 20
 RARITY_POWER = 0.4
-UNKNOWN = "unknown"
 
 
 class Labeller:
@@ -28,7 +27,7 @@ class Labeller:
         self.index = NeighbourIndex(latent[known], seed)
         self.weighted, self.unknown_above = weighted, unknown_above
         if unknown_above:
-            self.names = self.names.union([UNKNOWN], sort=False)
+            self.names = self.names.union([keys.UNKNOWN], sort=False)
 
     def _vote(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         indices = self.index.search(latent, LABEL_NEIGHBOURS)[1]
@@ -48,7 +47,7 @@ class Labeller:
         winner, share = self._vote(latent)
         if self.unknown_above and novelty is not None:
             unknown = novelty > self.unknown_above
-            winner[unknown], share[unknown] = self.names.get_loc(UNKNOWN), 0
+            winner[unknown], share[unknown] = self.names.get_loc(keys.UNKNOWN), 0
         return {
             keys.PREDICTED_LABEL: pd.Categorical.from_codes(winner, self.names),
             keys.LABEL_CONFIDENCE: share,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cytovi_workflow import keys
 
-OURS = {value for name, value in vars(keys).items() if name.isupper()} - {keys.DONOR}
+OURS = {value for name, value in vars(keys).items() if name.isupper()} - {keys.DONOR, keys.UNKNOWN}
 # 007 is a name, not a number, and so is anything too long to survive as a float.
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 

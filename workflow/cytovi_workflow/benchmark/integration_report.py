@@ -108,7 +108,8 @@ def describe(
         "integration",
         bars(_with_scalings(done), "method", measures),
         table,
-        "Raw integration metrics; higher is better in the top row. Bars are means over seeds.",
+        "Raw integration metrics; higher is better in the top row. Bars are means over seeds. "
+        "CytoVI's seconds are for the whole subsample, and the others' for the benchmark's cells.",
     )
     if len(markers) and markers["emd"].notna().any():
         section.figure(

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.ticker import FuncFormatter
 from sklearn.tree import DecisionTreeClassifier, plot_tree
 
 from cytovi_workflow.clinical.classifier import REPEATS, Classified
@@ -18,7 +18,15 @@ from cytovi_workflow.report.style import colours, panels
 NAMED_SAMPLES = 40
 SHOWN_POPULATIONS = 24
 METHOD_NAMES = {MODEL: "the model's populations", GATE: "the manual gate"}
-PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
+
+
+def _as_percent(axis: Any) -> tuple[float, float]:
+    """Label a log axis of shares, and return limits that hold at least two labels."""
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axis.set_minor_formatter("")
+    axis.axes.autoscale_view()
+    low, high = np.log10(axis.get_view_interval())
+    return 10 ** min(np.floor(low), -1), 10 ** min(np.ceil(high), max(high, 0))
 
 
 def _each_population(readouts: pd.DataFrame, size: tuple[float, float]) -> tuple[Any, list[Any]]:
@@ -48,8 +56,7 @@ def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -
         named = rows["sample"] if len(rows) <= NAMED_SAMPLES else rows["sample"][:0]
         ax.set_xticks(named.index, named, rotation=90, fontsize=6)
         ax.set(yscale="log", ylabel="Share")
-        ax.yaxis.set_major_formatter(PERCENT)
-        ax.tick_params(which="minor", labelleft=False)
+        ax.set_ylim(_as_percent(ax.yaxis))
     add_legend(figure, palette, "Outcome")
     caption = (
         "Each sample's share with its exact 95% interval. A triangle marks the detection limit of "
@@ -72,8 +79,7 @@ def _ratios(
             at = (row.share, row.log2_ratio)
             ax.annotate(row.sample, at, xytext=(3, 2), textcoords="offset points", fontsize=6)
         ax.set(xscale="log", xlabel="Share", ylabel=f"log2({ratio[0]} / {ratio[1]})")
-        ax.xaxis.set_major_formatter(PERCENT)
-        ax.tick_params(which="minor", labelbottom=False)
+        ax.set_xlim(_as_percent(ax.xaxis))
     add_legend(figure, palette, "Outcome")
     caption = "Share against the ratio of measured intensities, in samples where it is detected."
     section.figure("share_and_ratio", figure, readouts, caption)

@@ -101,19 +101,20 @@ def read_rules(path: Path, markers: Sequence[str]) -> list[tuple[str, Rules]]:
     return rules
 
 
-def threshold(medians: np.ndarray, spread: float) -> float:
+def threshold(medians: pd.Series, spreads: pd.Series) -> float:
     """Where clusters turn positive: the best split of their medians in two.
 
     Each cluster counts once, so a rare one still gets its own side. If the sides are not clearly
     apart, all are alike, and are positive if they stand clear of zero.
     """
-    ordered = np.sort(medians[~np.isnan(medians)])
-    splits = [(ordered[:at], ordered[at:]) for at in range(1, len(ordered))]
+    ordered, spread = medians.dropna().sort_values(), spreads.median()
+    splits = [(ordered.iloc[:at], ordered.iloc[at:]) for at in range(1, len(ordered))]
     if splits:
-        low, high = min(splits, key=lambda sides: sum(len(side) * side.var() for side in sides))
-        if high.mean() - low.mean() > 2 * spread:
+        low, high = min(splits, key=lambda pair: sum(len(side) * np.var(side) for side in pair))
+        # As in a stain index: dim positive cells spread widely, above all in mass cytometry.
+        if high.mean() - low.mean() > 2 * spreads[low.index].median():
             return float(low.mean() + high.mean()) / 2
-    return float(ordered[0] - spread if ordered[0] > 3 * spread else ordered[-1] + spread)
+    return float(ordered.min() - spread if ordered.min() > 3 * spread else ordered.max() + spread)
 
 
 def apply_rules(
@@ -128,8 +129,8 @@ def apply_rules(
     """
     used = list(dict.fromkeys(marker for _, rule in rules for marker in rule))
     grouped = values[used].groupby(clusters)
-    medians, spreads = grouped.median(), grouped.std().median()
-    cuts = pd.Series({name: threshold(medians[name].to_numpy(), spreads[name]) for name in used})
+    medians, spreads = grouped.median(), grouped.std()
+    cuts = pd.Series({name: threshold(medians[name], spreads[name]) for name in used})
     for name, value in given.items():
         cuts[find_markers(name, list(values), "annotation.thresholds")[0]] = value
     sign = np.sign(medians - cuts[used])

@@ -35,14 +35,18 @@ def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> F
         axis.scatter(rows["effect"], rows["height"], 12, face, edgecolors=edge, rasterized=True)
         axis.axvline(0, color=GREY, linewidth=0.5)
         axis.margins(0.15)
-        reach = rows[["effect", "height"]].agg(np.ptp).to_numpy() * [0.25, 0.05]
+        reach = rows[["effect", "height"]].agg(np.ptp).to_numpy() * [
+            0.45 if names[1:] else 0.12,
+            0.08,
+        ]
         placed: list[np.ndarray] = []
         for _, row in rows[rows["called"]].nsmallest(MOST_LABELS, "p").iterrows():
             at = np.array([row["effect"], row["height"]])
             if not any((np.abs(at - other) < reach).all() for other in placed):
                 placed.append(at)
                 text = short(": ".join(row[names]), 28)
-                axis.annotate(text, at, (0, 4), textcoords="offset points", ha="center", size=7)
+                look = {"ha": "center", "size": 7, "bbox": plots.BACKING}
+                axis.annotate(text, at, (0, 5), textcoords="offset points", **look)
         axis.set(title=short(contrast, 45), xlabel=effect, ylabel="-log10 p")
     return figure
 

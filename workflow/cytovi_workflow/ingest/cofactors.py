@@ -26,7 +26,8 @@ def estimate_cofactor(raw: np.ndarray) -> float:
     top = np.abs(points).max()
     if np.ptp(points) == 0:
         return np.nan
-    cofactors = np.geomspace(top / 3000, top, 120)[:, None]
+    # Under one count, a cofactor would magnify nothing but the dither.
+    cofactors = np.geomspace(max(top / 3000, min(1, top / 30)), top, 120)[:, None]
     shown = np.arcsinh(points / cofactors)
     between = between_variance(shown)
     variance = shown.var(1, keepdims=True)

@@ -31,7 +31,7 @@ def losses(steps: pd.DataFrame) -> tuple[Figure, pd.DataFrame]:
     figure, (axes,) = panels(size=(6.5, 1.2 + 0.14 * len(shown)))
     left = np.zeros(len(shown))
     palette = dict(
-        zip(["doublets", "dead", "unstable", "saturated", "no DNA"], OKABE_ITO, strict=False)
+        zip(["doublets", "no DNA", "dead", "unstable", "saturated"], OKABE_ITO, strict=False)
     )
     others = cycle(OKABE_ITO[len(palette) :])
     for step in shown.columns[shown.any()]:
@@ -41,8 +41,7 @@ def losses(steps: pd.DataFrame) -> tuple[Figure, pd.DataFrame]:
     axes.set_yticks(range(len(shown)), [short(name, 40) for name in shown.index], fontsize=6)
     axes.set(xlabel="events removed (%)", xlim=(0, max(1.05 * left.max(), 1)))
     axes.set_ylim(-0.6, len(shown) - 0.4)
-    if left.any():
-        figure.legend(loc="outside right upper", frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure, percent.reset_index()
 
 

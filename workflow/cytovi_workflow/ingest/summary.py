@@ -55,7 +55,8 @@ def describe_cleaning(section: Section, records: qc.Records) -> None:
     which = f" The {figures.MOST_SAMPLES} samples that lost most." * (
         len(records) > figures.MOST_SAMPLES
     )
-    section.figure("removed", *figures.losses(steps), f"Events removed by each step.{which}")
+    if parts:
+        section.figure("removed", *figures.losses(steps), f"Events removed by each step.{which}")
     for number, (step, count) in enumerate(removed.items(), 1):
         by_sample = {name: s for name, r in records.items() for s in r.steps if s.name == step}
         if count:

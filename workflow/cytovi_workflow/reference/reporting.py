@@ -9,7 +9,7 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from cytovi_workflow import keys
-from cytovi_workflow.labelling import LABEL_NEIGHBOURS, UNKNOWN
+from cytovi_workflow.labelling import LABEL_NEIGHBOURS
 from cytovi_workflow.markers import marker_key
 from cytovi_workflow.reference.adapting import FEWEST_CELLS
 from cytovi_workflow.reference.mapped import MappedModel
@@ -105,7 +105,6 @@ def _show_umap(section: Section, cells: AnnData, mapped: MappedModel, seed: int)
     atlas, points = mapped.atlas, cells.obsm[keys.UMAP][rows]
     source = cells.obs[[keys.SAMPLE, keys.EVENT, keys.PREDICTED_LABEL, keys.NOVELTY]].iloc[rows]
     palette = colours(source[keys.PREDICTED_LABEL].cat.categories)
-    palette |= {UNKNOWN: "#000000"} if UNKNOWN in palette else {}
     figure, (left, right) = panels(2, size=(3.6, 3.4))
     umap_by(left, atlas.umap[:SHOWN_CELLS], atlas.named_labels[:SHOWN_CELLS], palette)
     dots(right, atlas.umap[:SHOWN_CELLS], "#eeeeee")

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from cytovi_workflow.keys import UNKNOWN
+
 OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
 GREY = "#D0D0D0"
 # Each further colour is the furthest in CIELAB from those before it, from white and from GREY,
@@ -29,4 +31,6 @@ def natural_order(names: Iterable[object]) -> list[str]:
 
 def colours(categories: Iterable[object]) -> dict[str, str]:
     """A colour per category. Pass all the column's levels, so that every figure agrees."""
-    return {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(natural_order(categories))}
+    names = sorted(natural_order(categories), key=lambda name: name == UNKNOWN)
+    found = {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
+    return found | ({UNKNOWN: OKABE_ITO[-1]} if UNKNOWN in found else {})

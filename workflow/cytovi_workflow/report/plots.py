@@ -14,6 +14,7 @@ from cytovi_workflow.report.style import DIVERGING, GREY, SEQUENTIAL, panels, sh
 LEGEND_ROWS = 25
 MOST_IN_LEGEND = 50
 COLUMNS_PER_BAND = 70
+BACKING = {"boxstyle": "round,pad=0.15", "fc": "w", "alpha": 0.8, "lw": 0}
 
 
 def dots(axes: Any, points: np.ndarray, colour: Any, size: float = 0) -> None:
@@ -27,10 +28,10 @@ def umap_by(axes: Any, points: np.ndarray, names: pd.Series, palette: Mapping[st
 
 
 def name_islands(axes: Any, points: np.ndarray, names: pd.Series) -> None:
-    """Write each name at the median of its points."""
-    backing = {"boxstyle": "round,pad=0.15", "fc": "w", "alpha": 0.8, "lw": 0}
-    for name, centre in pd.DataFrame(points).groupby(names.to_numpy()).median().iterrows():
-        axes.text(*centre, name, ha="center", va="center", size=6.5, bbox=backing, in_layout=False)
+    """Write each name on the point nearest its median, which may itself lie between islands."""
+    for name, own in pd.DataFrame(points).groupby(names.to_numpy()):
+        centre = own.loc[np.square(own - own.median()).sum(axis=1).idxmin()]
+        axes.text(*centre, name, ha="center", va="center", size=6.5, bbox=BACKING, in_layout=False)
 
 
 def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:

@@ -29,6 +29,8 @@ mpl.rcParams.update(
         "pdf.fonttype": 42,
         # Names with $ in them are not formulas.
         "text.parse_math": False,
+        # Hinted text is narrower than the PDF's, so long names would run off the page.
+        "text.hinting": "no_hinting",
         "font.size": 8,
         "axes.titlesize": 9,
         # Without a fixed height, every drawing measures each axis to place its title.

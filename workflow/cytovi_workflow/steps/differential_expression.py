@@ -27,6 +27,7 @@ def _show(report: Section, number: int, name: str, table: pd.DataFrame) -> None:
     largest = changes.abs().max().nlargest(SHOWN_MARKERS).index
     changes = changes.loc[natural_order(changes.index), largest]
     changes = changes.rename(columns=lambda marker: f"{marker}*" if imputed[marker] else marker)
+    changes.index = changes.index.str.replace(r" vs \d+ others$", " vs rest", regex=True)
     report.figure(
         f"expression_{number}",
         heatmap(changes, "median log2 fold change", limits=(-3, 3)),

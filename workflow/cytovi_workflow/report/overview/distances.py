@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from cytovi_workflow import keys
 from cytovi_workflow.neighbours import NeighbourIndex
 from cytovi_workflow.report.cells import Cells
 
@@ -13,6 +14,7 @@ FEWEST_CELLS = 100
 NEIGHBOURS = 30
 
 WORSE_BY_FACTOR, WORSE_BY_SD = 1.25, 0.02
+ALIGNED_BY_FACTOR = 0.75
 SPREAD_FACTOR = 1.5
 FEWEST_SAMPLES = 5
 # An outlier is this many times as far as the median sample, and at least this many s.d. away.
@@ -37,11 +39,25 @@ def _distances(curves: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return np.abs(curves - centre).mean(axis=1) / (curves.std() or 1)
 
 
+def _cluster_gaps(values: np.ndarray, cells: Cells, groups: Iterable[np.ndarray]) -> np.ndarray:
+    """Per marker, how far a cell's group lies from the others in the mean of its cluster."""
+    clusters = cells.obs[keys.CLUSTER].to_numpy()
+    table = pd.DataFrame(values).where(cells.measured)
+    everyone, total = table.groupby(clusters).mean(), np.zeros(values.shape[1])
+    for rows in groups:
+        own = table.iloc[rows].groupby(clusters[rows])
+        total += ((own.mean() - everyone).abs() * own.count()).sum().to_numpy()
+    return total / cells.measured.sum(axis=0).clip(1)
+
+
 def marker_distances(cells: Cells, groups: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """Per marker that two groups measured: the groups' distance from their average, and a flag."""
     before, after = (percentiles(x, groups.values(), cells) for x in (cells.before, cells.after))
-    rows = []
-    for marker, old, new in zip(cells.markers, before, after, strict=True):
+    # Where batches differ in cell types, a shift that hid the difference can leave the histograms
+    # further apart once it is removed.
+    gaps = [_cluster_gaps(x, cells, groups.values()) for x in (cells.before, cells.after)]
+    aligned, rows = gaps[1] < ALIGNED_BY_FACTOR * gaps[0], []
+    for marker, old, new, is_aligned in zip(cells.markers, before, after, aligned, strict=True):
         if (has := ~np.isnan(old[:, 0])).sum() < 2:
             continue
         was, now = (_distances(c[has], c[has].mean(axis=0)) for c in (old, new))
@@ -51,7 +67,7 @@ def marker_distances(cells: Cells, groups: Mapping[str, np.ndarray]) -> pd.DataF
         spreads = [c[has].std(axis=1).mean() for c in (old, new)]
         spread = spreads[1] / spreads[0] if spreads[0] else np.nan
         flags = {
-            "worse": now > max(was * WORSE_BY_FACTOR, was + WORSE_BY_SD),
+            "worse": now > max(was * WORSE_BY_FACTOR, was + WORSE_BY_SD) and not is_aligned,
             "spread changed": spread > SPREAD_FACTOR or spread < 1 / SPREAD_FACTOR,
         }
         flag = ", ".join(name for name in flags if flags[name])

@@ -69,7 +69,7 @@ def histograms(
         title = f"{short(marker, 18)}{' (!)' if flag else ''}"
         axes.text(left + WIDTH / 2, bottom + 0.84, title, ha="center", in_layout=False, **flag)
         for at, side, end in [(x[0], "left", "from"), (x[-1], "right", "to")]:
-            text = f"{curves[end].iloc[0]:.3g}"
+            text = np.format_float_positional(curves[end].iloc[0], 3, fractional=False, trim="-")
             axes.text(at, bottom + 0.04, text, ha=side, size=6, color="0.35", in_layout=False)
         if left == 0:
             for stage, y in BASELINES.items():
