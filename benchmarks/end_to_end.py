@@ -1,7 +1,7 @@
 """krieg_pd1 from FCS to report with default settings, against the same steps with stock tools.
 
-python benchmarks/end_to_end.py              # stock in full, which takes an hour or so
-python benchmarks/end_to_end.py --shorten    # stock's two longest steps cut short and extrapolated
+python benchmarks/end_to_end.py             # stock in full, which takes hours
+python benchmarks/end_to_end.py --cap 20    # stop stock once it has taken 20 times as long
 
 Stock reads, transforms, scales, trains with the paper's KL warm-up, and gives the latent, corrected
 expression, scanpy's neighbours, Leiden and UMAP, and abundance scores. It does no cleaning,
@@ -10,6 +10,7 @@ statistics, benchmark or report, all of which our time includes.
 
 import argparse
 import os
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -23,17 +24,18 @@ from anndata import AnnData, concat
 from scale import by_rule, seconds_of
 from tasks import NOT_MARKERS
 
+from cytovi_workflow.benchmark.comparators.stock_cytovi import WARM_UP_EPOCHS
+
 SHEET = Path(os.environ["CYTOVI_TEST_DATA"]).resolve() / "krieg_pd1/samples.tsv"
-WARM_UP_EPOCHS, SHORT_EPOCHS, SHORT_SHARE = 50, 2, 8
-seconds: dict[str, float] = {}
 
 
 @contextmanager
-def timed(step: str, times: float = 1) -> Iterator[None]:
+def timed(step: str) -> Iterator[None]:
     start = time.perf_counter()
-    yield
-    seconds[step] = times * (time.perf_counter() - start)
-    print(f"stock {step}: {seconds[step]:.0f} s{' (extrapolated)' * (times != 1)}", flush=True)
+    try:
+        yield
+    finally:
+        print(f"stock {step}: {time.perf_counter() - start:.0f} s", flush=True)
 
 
 def ours(folder: Path) -> float:
@@ -56,7 +58,7 @@ def read_cohort() -> AnnData:
     return concat(samples, index_unique=":")
 
 
-def stock(shorten: bool) -> float:
+def stock() -> None:
     with timed("import and read"):
         import scanpy
         from scvi.external import CYTOVI, cytovi
@@ -67,10 +69,11 @@ def stock(shorten: bool) -> float:
         cytovi.scale(cells, batch_key="batch")
         CYTOVI.setup_anndata(cells, layer="scaled", batch_key="batch", sample_key="sample")
         model = CYTOVI(cells)
-    # Cut short, it is counted to the end of the warm-up only, which is less than it needs.
-    with timed("training", WARM_UP_EPOCHS / SHORT_EPOCHS if shorten else 1):
-        epochs = SHORT_EPOCHS if shorten else 1000
-        model.train(epochs, n_epochs_kl_warmup=WARM_UP_EPOCHS, enable_progress_bar=False)
+    with timed("training"):
+        try:
+            model.train(n_epochs_kl_warmup=WARM_UP_EPOCHS, enable_progress_bar=False)
+        finally:
+            print(f"stock trained for {model.trainer.current_epoch} epochs")
     with timed("latent and corrected expression"):
         cells.obsm["X_CytoVI"] = model.get_latent_representation()
         model.get_normalized_expression()
@@ -78,20 +81,27 @@ def stock(shorten: bool) -> float:
         scanpy.pp.neighbors(cells, use_rep="X_CytoVI")
         scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
         scanpy.tl.umap(cells)
-    # Its cost is quadratic in cells.
-    with timed("abundance scores", SHORT_SHARE**2 if shorten else 1):
-        scored = cells[:: SHORT_SHARE if shorten else 1].copy()
-        model.differential_abundance(scored, groupby="condition", batch_size=1024)
-    return sum(seconds.values())
+    with timed("abundance scores"):
+        model.differential_abundance(groupby="condition", batch_size=1024)
+
+
+def stop(*_: object) -> None:
+    raise SystemExit("stock was stopped unfinished")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--shorten", action="store_true")
+    parser.add_argument("--cap", type=float, default=0, metavar="TIMES")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         own = ours(Path(scratch))
-    theirs = stock(given.shorten)
-    print(f"stock: {theirs:.0f} s, {theirs / own:.0f}x ours")
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, given.cap * own)
+    started = time.perf_counter()
+    try:
+        stock()
+    finally:
+        theirs = time.perf_counter() - started
+        print(f"stock: {theirs:.0f} s, {theirs / own:.1f}x ours")

@@ -22,6 +22,7 @@ from anndata import AnnData
 from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from cytovi_workflow.benchmark.comparators.stock_cytovi import WARM_UP_EPOCHS
 from cytovi_workflow.config.analyses import Simulation
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Clustering, Outputs, Recipe
@@ -41,7 +42,7 @@ SNAKEFILE = Path(__file__).resolve().parent.parent / "Snakefile"
 PAPER = load_config({"samples": "", "preset": "paper"}).recipe
 LEFT_OUT = [
     *[f"deep:{label}" for label in ("B", "CD4 T", "CD8 T", "Monocyte")],
-    "hipc:CD8 Naive",
+    *[f"hipc:{label}" for label in ("CD8 Naive", "CD4 Naive", "CD8 Effector")],
 ]
 tasks.TASKS["hipc_mapping"] = replace(tasks.HIPC, samples=".*_P1A|Yale_P1B", cells_per_file=12_000)
 # For confirmation only: two other donors, mapped from Yale to Stanford.
@@ -110,7 +111,7 @@ def stock_labeller(folder: Path, cells: AnnData, train: bool):
     cells = cells.copy()
     stock = stock_model(cells, None if train else fitted(folder, cells, PAPER), PAPER)
     if train:
-        stock.train(enable_progress_bar=False)
+        stock.train(n_epochs_kl_warmup=WARM_UP_EPOCHS, enable_progress_bar=False)
     latent = stock.get_latent_representation()
 
     def label(query: AnnData) -> np.ndarray:

@@ -17,7 +17,11 @@ DRAWS = 10
 def factor_analysis_draws(values: np.ndarray, factors: int, seed: int) -> np.ndarray:
     """Draws by cells by markers: each cell's factors from their posterior, then noise."""
     random = np.random.default_rng(seed)
-    model = FactorAnalysis(factors, svd_method="lapack").fit(values)
+    # The fit depends on mean and covariance alone, so a few rows that have both stand for all.
+    mean, share = values.mean(axis=0, dtype=float), values.shape[1] / len(values)
+    root = np.linalg.qr(values - mean, mode="r") * share**0.5
+    model = FactorAnalysis(factors, svd_method="lapack", tol=0.02 * share)
+    model.fit(mean + np.vstack([root, -root]))
     loadings, noise = model.components_, model.noise_variance_
     covariance = np.linalg.inv(np.eye(len(loadings)) + loadings / noise @ loadings.T)
     spread = random.multivariate_normal(np.zeros(len(loadings)), covariance, (DRAWS, len(values)))

@@ -11,11 +11,11 @@ from sklearn.tree import DecisionTreeClassifier, plot_tree
 from cytovi_workflow.clinical.classifier import REPEATS, Classified
 from cytovi_workflow.clinical.readouts import DETECTED, GATE, MODEL, NOT_MEASURED, UNDETECTABLE
 from cytovi_workflow.config.analyses import Clinical, Outcome
-from cytovi_workflow.report.plots import add_legend
+from cytovi_workflow.report.plots import add_legend, name_points
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.style import colours, panels
+from cytovi_workflow.report.style import colours, panels, short
 
-NAMED_SAMPLES = 40
+NAMED_SAMPLES, NAMED_POINTS = 40, 12
 SHOWN_POPULATIONS = 24
 METHOD_NAMES = {MODEL: "the model's populations", GATE: "the manual gate"}
 
@@ -54,7 +54,7 @@ def _shares(section: Section, readouts: pd.DataFrame, palette: dict[str, str]) -
                 below.index, below["detection_limit"], s=16, marker="v", fc="none", ec=colour
             )
         named = rows["sample"] if len(rows) <= NAMED_SAMPLES else rows["sample"][:0]
-        ax.set_xticks(named.index, named, rotation=90, fontsize=6)
+        ax.set_xticks(named.index, [short(name, 16) for name in named], rotation=90, fontsize=6)
         ax.set(yscale="log", ylabel="Share")
         ax.set_ylim(_as_percent(ax.yaxis))
     add_legend(figure, palette, "Outcome")
@@ -75,11 +75,11 @@ def _ratios(
         ax.axhline(0, color="0.8", lw=1, zorder=0)
         for outcome, part in rows.groupby("outcome"):
             ax.scatter(part["share"], part["log2_ratio"], s=16, color=palette[outcome])
-        for row in rows.itertuples() if len(rows) <= NAMED_SAMPLES else []:
-            at = (row.share, row.log2_ratio)
-            ax.annotate(row.sample, at, xytext=(3, 2), textcoords="offset points", fontsize=6)
         ax.set(xscale="log", xlabel="Share", ylabel=f"log2({ratio[0]} / {ratio[1]})")
         ax.set_xlim(_as_percent(ax.xaxis))
+        named = rows.sort_values("log2_ratio", key=abs, ascending=False)[:NAMED_POINTS]
+        texts = [short(name, 14) for name in named["sample"]]
+        name_points(ax, named[["share", "log2_ratio"]].to_numpy(float), texts)
     add_legend(figure, palette, "Outcome")
     caption = "Share against the ratio of measured intensities, in samples where it is detected."
     section.figure("share_and_ratio", figure, readouts, caption)

@@ -35,18 +35,9 @@ def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> F
         axis.scatter(rows["effect"], rows["height"], 12, face, edgecolors=edge, rasterized=True)
         axis.axvline(0, color=GREY, linewidth=0.5)
         axis.margins(0.15)
-        reach = rows[["effect", "height"]].agg(np.ptp).to_numpy() * [
-            0.45 if names[1:] else 0.12,
-            0.08,
-        ]
-        placed: list[np.ndarray] = []
-        for _, row in rows[rows["called"]].nsmallest(MOST_LABELS, "p").iterrows():
-            at = np.array([row["effect"], row["height"]])
-            if not any((np.abs(at - other) < reach).all() for other in placed):
-                placed.append(at)
-                text = short(": ".join(row[names]), 28)
-                look = {"ha": "center", "size": 7, "bbox": plots.BACKING}
-                axis.annotate(text, at, (0, 5), textcoords="offset points", **look)
+        best = rows[rows["called"]].nsmallest(MOST_LABELS, "p")
+        texts = [short(": ".join(row)) for row in best[names].to_numpy()]
+        plots.name_points(axis, best[["effect", "height"]].to_numpy(), texts)
         axis.set(title=short(contrast, 45), xlabel=effect, ylabel="-log10 p")
     return figure
 

@@ -1,6 +1,6 @@
 """Plots that several sections draw."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib as mpl
@@ -14,7 +14,6 @@ from cytovi_workflow.report.style import DIVERGING, GREY, SEQUENTIAL, panels, sh
 LEGEND_ROWS = 25
 MOST_IN_LEGEND = 50
 COLUMNS_PER_BAND = 70
-BACKING = {"boxstyle": "round,pad=0.15", "fc": "w", "alpha": 0.8, "lw": 0}
 
 
 def dots(axes: Any, points: np.ndarray, colour: Any, size: float = 0) -> None:
@@ -29,9 +28,24 @@ def umap_by(axes: Any, points: np.ndarray, names: pd.Series, palette: Mapping[st
 
 def name_islands(axes: Any, points: np.ndarray, names: pd.Series) -> None:
     """Write each name on the point nearest its median, which may itself lie between islands."""
+    backing = {"boxstyle": "round,pad=0.15", "fc": "w", "alpha": 0.8, "lw": 0}
     for name, own in pd.DataFrame(points).groupby(names.to_numpy()):
         centre = own.loc[np.square(own - own.median()).sum(axis=1).idxmin()]
-        axes.text(*centre, name, ha="center", va="center", size=6.5, bbox=BACKING, in_layout=False)
+        axes.text(*centre, name, ha="center", va="center", size=6.5, bbox=backing, in_layout=False)
+
+
+def name_points(axes: Any, points: np.ndarray, names: Iterable[str]) -> None:
+    """Write each name above its point, unless it would run into an earlier one."""
+    axes.autoscale_view()
+    width, height = axes.get_figure().get_size_inches() * axes.get_position().size
+    inches = (axes.transScale + axes.transLimits).transform(points) * [width, height]
+    taken: list[tuple[float, float, float]] = []
+    for point, (x, y), name in zip(points, inches, names, strict=True):
+        reach = 0.03 * len(name)
+        if all(abs(x - u) > reach + other or abs(y - v) > 0.14 for u, v, other in taken):
+            taken.append((x, y, reach))
+            look = {"ha": "center", "size": 6.5, "in_layout": False}
+            axes.annotate(name, point, (0, 4), textcoords="offset points", **look)
 
 
 def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:
@@ -68,7 +82,7 @@ def heatmap(
     down, across = [short(n) for n in table.index], [short(n, 20) for n in table.columns]
     size = (
         1.5 + 0.06 * max(map(len, down)) + max(0.15 * len(bands[0]), min(0.24 * columns, 7)),
-        max(0.5 + 0.06 * max(map(len, across)) + 0.15 * rows, 1.7),
+        max(0.5 + 0.06 * max(map(len, across)) + 0.15 * rows, 1.7, 0.1 * len(unit)),
     )
     figure, grid = panels(len(bands), 1, size)
     scale = mpl.colormaps[DIVERGING if low < 0 else SEQUENTIAL].with_extremes(bad=GREY)

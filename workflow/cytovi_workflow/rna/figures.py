@@ -31,7 +31,7 @@ def ma_plots(section: Section, ranked: pd.DataFrame) -> None:
                 arrowprops={"arrowstyle": "-", "lw": 0.4, "color": "0.4"},
             )
         ax.set(title=f"Cluster {cluster}", xlabel="Mean imputed RNA", ylabel="log2 fold change")
-        ax.set_xlim(right=1.3 * max(level.max(), 0.1))
+        ax.set_xlim(right=1.45 * max(level.max(), 0.1))
     caption = "MA plots of imputed RNA: each cluster against the rest, its top genes named."
     section.figure("ma", figure, shown, caption)
 

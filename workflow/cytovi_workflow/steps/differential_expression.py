@@ -27,10 +27,11 @@ def _show(report: Section, number: int, name: str, table: pd.DataFrame) -> None:
     largest = changes.abs().max().nlargest(SHOWN_MARKERS).index
     changes = changes.loc[natural_order(changes.index), largest]
     changes = changes.rename(columns=lambda marker: f"{marker}*" if imputed[marker] else marker)
+    reach = np.clip(np.ceil(2 * changes.abs().max(axis=None)) / 2, 0.5, 3)
     changes.index = changes.index.str.replace(r" vs \d+ others$", " vs rest", regex=True)
     report.figure(
         f"expression_{number}",
-        heatmap(changes, "median log2 fold change", limits=(-3, 3)),
+        heatmap(changes, "median log2 fold change", limits=(-reach, reach)),
         table,
         f"{name}: red is higher in the group named first. * Imputed in some of the cells.",
     )

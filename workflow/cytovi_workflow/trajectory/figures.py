@@ -28,7 +28,8 @@ def _map(section: Section, lineage: Lineage, groups: pd.Series) -> None:
     cells = lineage.cells.assign(population=groups.to_numpy()).dropna(subset="pseudotime")
     cells = cells.sample(min(len(cells), SHOWN_CELLS), random_state=0)
     shown = {"pseudotime_palantir": "Palantir pseudotime", "pseudotime_dpt": "DPT pseudotime"}
-    shown |= {fate_column(fate): f"Probability of {fate}" for fate in lineage.fates}
+    if len(lineage.fates) > 1:
+        shown |= {fate_column(fate): f"Probability of {fate}" for fate in lineage.fates}
     figure, axes = panels(1 + len(shown), columns=3, size=(3.4, 2.8))
     dots = {"s": 3, "linewidths": 0, "rasterized": True}
     palette = colours(groups.cat.categories)
@@ -51,7 +52,7 @@ def _drivers(section: Section, lineage: Lineage) -> None:
     for ax, fate in zip(axes, lineage.fates, strict=True):
         rows = top[top["fate"] == fate][::-1]
         ax.barh(rows["marker"], rows["correlation"], color=colours(lineage.fates)[fate])
-        ax.set(title=fate, xlabel="Pearson r, in cells that measured the marker")
+        ax.set(title=fate, xlabel="Pearson r of measured values")
         if len(rows):
             names = ", ".join(rows["marker"][::-1][:3])
             section.finding("other", f"The markers that best follow the {fate} fate are {names}.")
