@@ -75,13 +75,17 @@ def run_with_profile(folder, edits, target):
     return [*python, "-m", "cytovi_workflow", "run", folder, target, "--profile", "slurm"]
 
 
-def test_an_account_that_looks_like_a_number(tmp_path):
+def test_a_site_without_gpus_and_an_account_that_looks_like_a_number(tmp_path):
     folder = write_small_cohort(tmp_path / "analysis")
     edits = {"# slurm_account": "slurm_account", "my_account": "0042"}
-    command = run_with_profile(folder, edits, "results/work/events/D01_P1.h5")
+    edits |= {"gpu_request: gpus": "gpu_request: none"}
+    command = run_with_profile(folder, edits, "results/model")
     with cluster(tmp_path / "cluster.log") as login:
         run_command([*login, *command], timeout=600)
-        assert [job["Account"] for job in accounts(login)] == ["0042"]
+        jobs = accounts(login)
+    placed = {(job["Account"], job["Partition"], "gpu" in job["AllocTRES"]) for job in jobs}
+    assert placed == {("0042", "cpu", False)}
+    assert "using the CPU" in (folder / "logs/train.log").read_text()
 
 
 def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anndata import AnnData
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> "AnnData":

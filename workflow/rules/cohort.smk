@@ -12,6 +12,7 @@ rule cohort:
         "<logs>/cohort.log",
     benchmark:
         "<logs>/benchmarks/cohort.tsv"
+    priority: FIRST
     conda:
         "../../envs/core.yaml"
     threads: 1

@@ -58,6 +58,9 @@ figures = lambda folder, category: report(
     labels={"name": "{name}", "format": "{format}"},
 )
 
+# The priority of the longest chain of jobs: the others fill in beside it.
+FIRST = 1
+
 # Files that several topics read.
 EVENTS = [f"<results>/work/events/{sample.key}.h5" for sample in SAMPLES]
 SUBSAMPLE = "<results>/work/subsample.h5ad"

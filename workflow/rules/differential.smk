@@ -89,6 +89,7 @@ rule summarise_samples:
         "<logs>/summarise_samples.log",
     benchmark:
         "<logs>/benchmarks/summarise_samples.tsv"
+    priority: FIRST
     conda:
         "../../envs/core.yaml"
     threads: 1
@@ -156,6 +157,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
             f"<logs>/abundance_scores_{key}.log",
         benchmark:
             f"<logs>/benchmarks/abundance_scores_{key}.tsv"
+        priority: FIRST
         conda:
             "../../envs/core.yaml"
         threads: 1

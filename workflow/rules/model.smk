@@ -12,6 +12,7 @@ rule merge:
         "<logs>/merge.log",
     benchmark:
         "<logs>/benchmarks/merge.tsv"
+    priority: FIRST
     conda:
         "../../envs/core.yaml"
     threads: 1
@@ -39,6 +40,7 @@ if not CONFIG.reference:
             "<logs>/train.log",
         benchmark:
             "<logs>/benchmarks/train.tsv"
+        priority: FIRST
         conda:
             "../../envs/model.yaml"
         threads: 1
@@ -60,6 +62,7 @@ if not CONFIG.reference:
             "<logs>/embed.log",
         benchmark:
             "<logs>/benchmarks/embed.tsv"
+        priority: FIRST
         conda:
             "../../envs/model.yaml"
         threads: 1
@@ -94,6 +97,7 @@ for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
             f"<logs>/{name}.log",
         benchmark:
             f"<logs>/benchmarks/{name}.tsv"
+        priority: FIRST
         conda:
             "../../envs/model.yaml"
         threads: 1

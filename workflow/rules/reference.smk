@@ -14,6 +14,7 @@ if CONFIG.reference:
             "<logs>/map_samples.log",
         benchmark:
             "<logs>/benchmarks/map_samples.tsv"
+        priority: FIRST
         conda:
             "../../envs/model.yaml"
         threads: 1
