@@ -1,7 +1,7 @@
 """Peak memory of imputing RNA, beside the size of the array that stock would build.
 
 python benchmarks/rna_memory.py            # computes every value
-python benchmarks/rna_memory.py --write    # and writes them: 14 GB of temporary disk
+python benchmarks/rna_memory.py --write    # and writes them: 16 GB of temporary disk
 """
 
 import argparse

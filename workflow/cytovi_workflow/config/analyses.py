@@ -96,7 +96,7 @@ class Rna(Settings):
     marker_genes: dict[str, str] = {}
     """The gene of each marker that the built-in list lacks or gets wrong."""
     every_event: bool = False
-    """Also write each cytometry sample's every event: up to 16 kB each for 4,000 genes."""
+    """Also write each cytometry sample's every event: 16 kB each for 4,000 genes."""
     denoise: bool = False
     """Denoise the CITE-seq proteins with totalVI before they enter the model."""
     check: bool = False

@@ -14,6 +14,8 @@ from cytovi_workflow.sampling import marker_units
 
 NEIGHBOURS = 5
 FAMILIAR_SHARE = 0.992
+# In typical distances. Debris among the labelled cells would otherwise stretch the limit.
+LARGEST_LIMIT = 3
 CALIBRATING_CELLS = 10_000
 FEWEST_IN_SUBSET = 100
 
@@ -82,15 +84,20 @@ class Atlas:
         points = self.points(self.values[self.labels >= 0][:CALIBRATING_CELLS])
         return self._index.search(points, NEIGHBOURS + 1)[0][:, 1:].mean(axis=1)
 
+    @cached_property
+    def _limit(self) -> float:
+        typical, far = np.quantile(self._own_distances, [0.5, FAMILIAR_SHARE])
+        return float(min(far, LARGEST_LIMIT * typical) or far)
+
     def distance(self, values: np.ndarray) -> np.ndarray:
-        """From the nearest labelled cells: 1 is what 99.2% of those cells stay within themselves.
+        """From the nearest labelled cells: 1 is what nearly all of those stay within themselves.
 
         It is taken on the markers, as the encoder never learnt to keep an unseen type apart.
         """
         distances = self._index.search(self.points(values), NEIGHBOURS)[0].mean(axis=1)
-        return distances / np.quantile(self._own_distances, FAMILIAR_SHARE)
+        return distances / self._limit
 
     @property
     def typical_distance(self) -> float:
         """The median `distance` of the reference's own cells."""
-        return float(np.divide(*np.quantile(self._own_distances, [0.5, FAMILIAR_SHARE])))
+        return float(np.median(self._own_distances)) / self._limit

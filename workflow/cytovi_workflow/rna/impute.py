@@ -55,10 +55,11 @@ class RnaImputer:
         """An h5ad file with the `obs` and `obsm` of `cells`, whose X is never whole in memory."""
         AnnData(obs=cells.obs, obsm=dict(cells.obsm), var=self.citeseq.var).write_h5ad(path)
         shape = (cells.n_obs, self.citeseq.n_vars)
-        # Square blocks keep both one gene and one cell quick to read.
-        packed = {"chunks": tuple(min(size, 250) for size in shape), "compression": 1}
+        # Square blocks keep both one gene and one cell quick to read. Compression would halve the
+        # file, and take ten times as long as all the rest.
+        blocks = tuple(min(size, 250) for size in shape) if cells.n_obs else None
         with h5py.File(path, "a", rdcc_nbytes=4 * VALUES_PER_CHUNK) as file:
-            matrix = file.create_dataset("X", shape, np.float32, **(packed if cells.n_obs else {}))
+            matrix = file.create_dataset("X", shape, np.float32, chunks=blocks)
             matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
             for rows, values in self.chunks(neighbours):
                 matrix[rows] = values
