@@ -70,10 +70,7 @@ def stock() -> None:
         CYTOVI.setup_anndata(cells, layer="scaled", batch_key="batch", sample_key="sample")
         model = CYTOVI(cells)
     with timed("training"):
-        try:
-            model.train(n_epochs_kl_warmup=WARM_UP_EPOCHS, enable_progress_bar=False)
-        finally:
-            print(f"stock trained for {model.trainer.current_epoch} epochs")
+        model.train(n_epochs_kl_warmup=WARM_UP_EPOCHS, enable_progress_bar=False)
     with timed("latent and corrected expression"):
         cells.obsm["X_CytoVI"] = model.get_latent_representation()
         model.get_normalized_expression()

@@ -20,7 +20,7 @@ from cytovi_workflow.reference.building import write_reference
 from cytovi_workflow.reference.description import reference_files
 from cytovi_workflow.reference.mapped import load_model
 from cytovi_workflow.reference.placing import drift_table, place
-from cytovi_workflow.simulate.design import crossed_design
+from cytovi_workflow.simulate.design import Specimen, crossed_design
 from cytovi_workflow.simulate.memory import simulate_cells
 from cytovi_workflow.steps import map_samples
 
@@ -101,6 +101,21 @@ def test_adapting_removes_the_batch_effect_whatever_the_composition(
         assert after.loc[:, markers].mean(axis=None) < 0.5 * before.loc[:, markers].mean(axis=None)
     assert (drift["drift"] > drift["drift_after_mapping"] + 0.2).all()
     assert (drift["drift_after_mapping"] < 1.35).all()
+
+
+def test_a_tumour_that_is_half_of_a_sample_is_not_moved_onto_b_cells(tmp_path):
+    healthy = [Specimen(sample=f"H{number}", batch="a", labelled=True) for number in range(3)]
+    cells = simulate_cells(healthy, tissue="cll", events=2500)
+    model = fit(cells, Recipe(training={"steps": 300}))
+    cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
+    cells.layers.update(layers)
+    cluster_cells(cells, Clustering(), 0)
+    write_reference(tmp_path, cells, model, {}, 0)
+    patient = simulate_cells(
+        [Specimen(sample="P", batch="b", burden=0.5)], tissue="cll", events=3000
+    )
+    obs = map_onto(tmp_path, patient)[0].obs
+    assert (obs["predicted_label"][obs["population"] == "CLL"] == "unknown").mean() > 0.8
 
 
 def test_the_reference_s_own_batch_does_not_drift(reference):

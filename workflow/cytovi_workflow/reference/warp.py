@@ -22,9 +22,10 @@ BATCH_SIZE = 512
 PEAK_RATE = 0.15
 # The reference's states start this much wider, to reach cells that the batch has moved far.
 FIRST_BLUR = 0.15
-IGNORED_SHARE = 0.15
-# Penalties, in nats per cell.
-BENDING, STRETCHING, MOVING, MOVING_FAR, REWEIGHTING = 0.1, 0.03, 0.1, 2.0, 1.0
+IGNORED_SHARE = 0.3
+# Penalties, in nats per cell. With less on bending and moving far, a large tumour is moved onto
+# the normal cells that it resembles.
+BENDING, STRETCHING, MOVING, MOVING_FAR, REWEIGHTING = 0.3, 0.03, 0.1, 30.0, 4.0
 
 
 class Warp(nn.Module):
