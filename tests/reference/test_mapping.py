@@ -27,6 +27,14 @@ from cytovi_workflow.steps import map_samples
 KEPT_FROM_ENCODER = "CD45RA"
 
 
+def analysed(cells, recipe, clustering):
+    model = fit(cells, recipe)
+    cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
+    cells.layers.update(layers)
+    cluster_cells(cells, clustering, 0)
+    return cells, model
+
+
 @pytest.fixture(scope="module")
 def everyone():
     return simulate_cells(crossed_design(4, 2), events=1500, batch_effect=1.5)
@@ -36,11 +44,8 @@ def everyone():
 def trained(everyone):
     cells = everyone[(everyone.obs["batch"] == "run1") & (everyone.obs["label"] != "NK")].copy()
     encoded = list(cells.var_names[cells.var["backbone"]].drop(KEPT_FROM_ENCODER))
-    model = fit(cells, Recipe(training={"steps": 400}, model={"encoder_markers": encoded}))
-    cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
-    cells.layers.update(layers)
-    cluster_cells(cells, Clustering(cells=1500), 0)
-    return cells, model
+    recipe = Recipe(training={"steps": 400}, model={"encoder_markers": encoded})
+    return analysed(cells, recipe, Clustering(cells=1500))
 
 
 @pytest.fixture(scope="module")
@@ -106,11 +111,9 @@ def test_adapting_removes_the_batch_effect_whatever_the_composition(
 def test_a_tumour_that_is_half_of_a_sample_is_not_moved_onto_b_cells(tmp_path):
     healthy = [Specimen(sample=f"H{number}", batch="a", labelled=True) for number in range(3)]
     cells = simulate_cells(healthy, tissue="cll", events=2500)
-    model = fit(cells, Recipe(training={"steps": 300}))
-    cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
-    cells.layers.update(layers)
-    cluster_cells(cells, Clustering(), 0)
-    write_reference(tmp_path, cells, model, {}, 0)
+    write_reference(
+        tmp_path, *analysed(cells, Recipe(training={"steps": 300}), Clustering()), {}, 0
+    )
     patient = simulate_cells(
         [Specimen(sample="P", batch="b", burden=0.5)], tissue="cll", events=3000
     )
