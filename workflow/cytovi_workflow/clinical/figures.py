@@ -25,7 +25,9 @@ def _as_percent(axis: Any) -> tuple[float, float]:
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axis.set_minor_formatter("")
     axis.axes.autoscale_view()
-    low, high = np.log10(axis.get_view_interval())
+    # The axis of a population that no sample has is empty, and still spans zero.
+    view = axis.get_view_interval()
+    low, high = np.log10(view) if view[0] > 0 else (-2.0, 0.0)
     return 10 ** min(np.floor(low), -1), 10 ** min(np.ceil(high), max(high, 0))
 
 
