@@ -13,6 +13,8 @@ with recovery.plain_errors():
     include: "workflow/rules/ingest.smk"
     include: "workflow/rules/model.smk"
     include: "workflow/rules/benchmark.smk"
+    include: "workflow/rules/populations.smk"
+    include: "workflow/rules/subset.smk"
     include: "workflow/rules/differential.smk"
     include: "workflow/rules/reference.smk"
     include: "workflow/rules/analyses.smk"

@@ -13,9 +13,9 @@ import pandas as pd
 import spike_ins
 from sklearn.metrics import roc_auc_score
 
-from cytovi_workflow.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.differential.scores import cell_scores
-from cytovi_workflow.differential.stock_score import SampleDensities
+from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
+from cytovi_workflow.analyses.differential.scores import cell_scores
+from cytovi_workflow.analyses.differential.stock_score import SampleDensities
 
 JUDGED_CELLS = 5000
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from cytovi_workflow.ingest import qc
 from cytovi_workflow.ingest.request import Inputs, Request
 from cytovi_workflow.ingest.sample import ingest_sample
-from cytovi_workflow.samples import read_samples
+from cytovi_workflow.sheets.samples import read_samples
 
 
 def main() -> None:

@@ -10,13 +10,13 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 
+from cytovi_workflow.analyses.differential.design import designs
+from cytovi_workflow.analyses.differential.expression import differential_expression
+from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
+from cytovi_workflow.analyses.differential.scores import cell_scores
+from cytovi_workflow.analyses.differential.stock_score import SampleDensities
 from cytovi_workflow.config.differential import Comparison, Expression
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.differential.design import designs
-from cytovi_workflow.differential.expression import differential_expression
-from cytovi_workflow.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.differential.scores import cell_scores
-from cytovi_workflow.differential.stock_score import SampleDensities
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.stock import stock_model
 from cytovi_workflow.simulate.design import crossed_design

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 import spike_ins
 
+from cytovi_workflow.analyses.differential.da_clusters import da_clusters
+from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
+from cytovi_workflow.analyses.differential.regression import false_discovery_rate
+from cytovi_workflow.analyses.differential.sample_tests import abundance, state_table
+from cytovi_workflow.analyses.differential.scores import region_scores
 from cytovi_workflow.config.differential import Abundance
-from cytovi_workflow.differential.da_clusters import da_clusters
-from cytovi_workflow.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.differential.regression import false_discovery_rate
-from cytovi_workflow.differential.sample_tests import abundance, state_table
-from cytovi_workflow.differential.scores import region_scores
-from cytovi_workflow.differential.summary import Summary
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.populations.summary import Summary
 
 FDR = 0.05
 

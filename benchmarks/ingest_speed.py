@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cytovi_workflow.fcs.write import write_fcs
+from cytovi_workflow.formats.fcs.write import write_fcs
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.steps import ingest
+from cytovi_workflow.pipeline.steps import ingest
 
 BLOCK = 50_000
 

@@ -16,7 +16,7 @@ import yaml
 from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
-from cytovi_workflow.rna.impute import RnaImputer
+from cytovi_workflow.analyses.rna.impute import RnaImputer
 
 DATA = Path(os.environ["CYTOVI_TEST_DATA"]).resolve()
 SCATTER = {"FSC-A": "FSC-A", "SSC-A": "SSC-A"}

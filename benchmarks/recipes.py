@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow.samples import Sample, read_samples
+from cytovi_workflow.sheets.samples import Sample, read_samples
 from cytovi_workflow.simulate.blood import TUMOUR
 from cytovi_workflow.simulate.design import truth_path
 from cytovi_workflow.simulate.lineage import drivers

@@ -25,14 +25,15 @@ from sklearn.neighbors import KNeighborsClassifier
 from cytovi_workflow.benchmark.comparators.stock_cytovi import WARM_UP_EPOCHS
 from cytovi_workflow.config.analyses import Simulation
 from cytovi_workflow.config.mapping import Mapping
-from cytovi_workflow.config.model import Clustering, Outputs, Recipe
+from cytovi_workflow.config.model import Outputs, Recipe
+from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.placement import cluster_cells
+from cytovi_workflow.populations.landmarks import cluster_cells
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.building import write_reference
-from cytovi_workflow.reference.placing import place
+from cytovi_workflow.reference.projection import place
 from cytovi_workflow.simulate.cohort import Cohort
 from cytovi_workflow.simulate.design import Specimen, crossed_design, write_sheet
 from cytovi_workflow.simulate.files import write_specimen
@@ -105,7 +106,7 @@ def knn(points: np.ndarray, labels: pd.Series, queries: np.ndarray) -> np.ndarra
 
 def stock_labeller(folder: Path, cells: AnnData, train: bool):
     """Stock's `load_query_data` and latent, with each batch min-max scaled as in the paper."""
-    from cytovi_workflow.model.inputs import Inputs
+    from cytovi_workflow.model.inputs import ModelInputs
     from cytovi_workflow.model.stock import stock_model
 
     cells = cells.copy()
@@ -116,7 +117,7 @@ def stock_labeller(folder: Path, cells: AnnData, train: bool):
 
     def label(query: AnnData) -> np.ndarray:
         query = query.copy()
-        Inputs.fit(query, PAPER).annotate(query)
+        ModelInputs.fit(query, PAPER).annotate(query)
         mapped = type(stock).load_query_data(query, stock)
         mapped.is_trained_ = True
         return knn(latent, cells.obs["label"], mapped.get_latent_representation())

@@ -14,7 +14,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from cytovi_workflow.rna.impute import RnaImputer
+from cytovi_workflow.analyses.rna.impute import RnaImputer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--cells", type=int, default=1_000_000)

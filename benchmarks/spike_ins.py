@@ -11,11 +11,12 @@ import anndata
 import numpy as np
 import tasks
 
-from cytovi_workflow.clustering import leiden
+from cytovi_workflow.analyses.differential.design import Design, designs
 from cytovi_workflow.config.differential import Comparison
-from cytovi_workflow.config.model import Clustering, Recipe
-from cytovi_workflow.differential.design import Design, designs
-from cytovi_workflow.differential.levels import Sheet
+from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.populations.clustering import leiden
+from cytovi_workflow.sheets.levels import Sheet
 
 SIZES = [0.005, 0.01, 0.02, 0.05, 0.1]
 COMPARISON = Comparison(column="group", test="1", reference="0")

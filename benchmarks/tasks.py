@@ -16,7 +16,7 @@ import readfcs
 import yaml
 from anndata import AnnData, concat
 
-from cytovi_workflow.fcs.write import write_fcs
+from cytovi_workflow.formats.fcs.write import write_fcs
 
 NOT_MARKERS = re.compile(r"DNA\d|Dead|BC\d|\d+Pt|beadDist|\s*")
 

@@ -24,7 +24,7 @@ from lightning.pytorch.callbacks import Callback
 from cytovi_workflow.benchmark.hiding import hide_in_samples, masked
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.model.device import choose_device, reproducible
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.stock import untrained
 from cytovi_workflow.model.training import train
 
@@ -56,7 +56,7 @@ def held_out_elbo(model, rows: np.ndarray) -> float:
     return float(np.mean([model.get_elbo(indices=rows, batch_size=8192) for _ in range(5)]))
 
 
-def run_stock(cells: AnnData, inputs: Inputs, batch_size: int, minutes: float | None):
+def run_stock(cells: AnnData, inputs: ModelInputs, batch_size: int, minutes: float | None):
     """The model, its ELBO, the seconds it took to get there, and whether the cap stopped it."""
     scvi.settings.seed = given.seed
     model, clock = untrained(cells, inputs), Clock()
@@ -75,7 +75,7 @@ def run_stock(cells: AnnData, inputs: Inputs, batch_size: int, minutes: float | 
     return model, elbo, seconds, len(clock.seconds), bool(minutes) and total >= 60 * minutes
 
 
-def run_ours(cells: AnnData, inputs: Inputs, stock, steps: int | None) -> tuple[float, float]:
+def run_ours(cells: AnnData, inputs: ModelInputs, stock, steps: int | None) -> tuple[float, float]:
     training = inputs.recipe.training.model_copy(update={"steps": steps})
     inputs = replace(inputs, recipe=inputs.recipe.model_copy(update={"training": training}))
     with reproducible(given.seed, device):
@@ -89,7 +89,7 @@ def run_ours(cells: AnnData, inputs: Inputs, stock, steps: int | None) -> tuple[
 def compare(name: str) -> None:
     cells = load(name)
     config = {"samples": "", "preset": "paper", "scaling": {"by": "technology"}}
-    inputs, ours = Inputs.fit(cells, load_config(config).recipe), {}
+    inputs, ours = ModelInputs.fit(cells, load_config(config).recipe), {}
     for batch_size in given.batch_sizes:
         stock, target, seconds, epochs, capped = run_stock(cells, inputs, batch_size, given.cap)
         for steps in [None, *BUDGETS]:

@@ -5,6 +5,7 @@ dependencies:
 - python=3.12
 - pip
 - pip:
+  - absl-py==2.5.1
   - anndata==0.13.5
   - annotated-types==0.9.0
   - anytree==2.13.0
@@ -13,12 +14,16 @@ dependencies:
   - biocframe==0.8.1
   - biocutils==0.5.0
   - bokeh==3.10.2
+  - certifi==2026.10.19.post1
+  - chex==0.1.92
   - cloudpickle==3.1.3
+  - colorama==0.4.6 ; sys_platform == 'win32'
   - contourpy==1.4.0
   - cycler==0.12.1
   - delayedarray==0.6.2
   - donfig==0.8.1.post1
   - faiss-cpu==1.16.1
+  - fast-array-utils==1.5.1
   - flowio==1.4.0
   - flowkit==1.3.2
   - flowutils==1.2.2
@@ -29,30 +34,41 @@ dependencies:
   - harmonypy==2.1.0
   - igraph==1.0.0
   - interface-meta==2.0.1
+  - jax==0.12.2
+  - jaxlib==0.12.2
   - jinja2==3.1.6
   - joblib==1.6.0
   - kiwisolver==1.5.1
   - knncolle==0.3.1
   - legacy-api-wrap==1.5
+  - llvmlite==0.50.0
   - lxml==6.2.1
+  - markdown-it-py==4.4.0
   - markupsafe==3.0.4
   - matplotlib==3.11.2
   - mattress==0.4.3
+  - mdurl==0.1.2
+  - ml-dtypes==0.7.0
   - msgspec==0.23.0
   - narwhals==2.31.0
   - natsort==8.4.0
   - networkx==3.7
+  - numba==0.68.1
   - numcodecs==0.18.0
   - numpy==2.5.5
+  - opt-einsum==3.4.0
   - packaging==25.0
   - pandas==2.3.3
   - patsy==1.0.3
   - pillow==13.0.0
+  - plottable==0.1.5
   - psutil==7.2.2
   - pyarrow==27.0.0
   - pydantic==2.14.4
   - pydantic-core==2.50.5
   - pydantic-settings==2.16.4
+  - pygments==2.21.1
+  - pynndescent==0.8.2
   - pyparsing==3.3.4
   - pypdfium2==5.16.1
   - python-calamine==0.12.0
@@ -60,19 +76,26 @@ dependencies:
   - python-dotenv==1.2.5
   - pytz==2026.6
   - pyyaml==6.0.5
+  - rich==15.0.0
+  - scanpy==1.12.5
+  - scib-metrics==0.6.1
   - scikit-learn==1.10.0
   - scipy==1.16.3
   - scranpy==0.3.1
   - scverse-misc==0.1.10
+  - seaborn==0.13.2
   - session-info2==0.4.2
   - soupsieve==4.1.6
   - statsmodels==0.15.0
   - texttable==1.7.8
   - threadpoolctl==3.8.0
+  - toolz==1.2.0
   - tornado==6.6.2 ; sys_platform != 'emscripten'
+  - tqdm==4.70.2
   - typing-extensions==4.16.0
   - typing-inspection==0.4.5
   - tzdata==2026.6
+  - umap-learn==0.6.1
   - wrapt==2.5.2
   - xyzservices==2026.9.1
   - zarr==3.5.0

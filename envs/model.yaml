@@ -19,6 +19,7 @@ dependencies:
   - biocutils==0.5.0
   - bokeh==3.10.2
   - certifi==2026.10.19.post1
+  - chex==0.1.92
   - cloudpickle==3.1.3
   - colorama==0.4.6 ; sys_platform == 'win32'
   - contourpy==1.4.0
@@ -46,6 +47,8 @@ dependencies:
   - idna==3.22
   - igraph==1.0.0
   - interface-meta==2.0.1
+  - jax==0.12.2
+  - jaxlib==0.12.2
   - jinja2==3.1.6
   - joblib==1.6.0
   - kiwisolver==1.5.1
@@ -62,6 +65,7 @@ dependencies:
   - mattress==0.4.3
   - mdurl==0.1.2
   - ml-collections==1.1.0
+  - ml-dtypes==0.7.0
   - mpmath==1.3.0
   - msgspec==0.23.0
   - mudata==0.4.1
@@ -92,6 +96,7 @@ dependencies:
   - pandas==2.3.3
   - patsy==1.0.3
   - pillow==13.0.0
+  - plottable==0.1.5
   - propcache==0.5.4
   - protobuf==7.37.1
   - psutil==7.2.2
@@ -113,6 +118,7 @@ dependencies:
   - pyyaml==6.0.5
   - rich==15.0.0
   - scanpy==1.12.5
+  - scib-metrics==0.6.1
   - scikit-learn==1.10.0
   - scikit-misc==0.5.3
   - scipy==1.16.3
@@ -131,6 +137,7 @@ dependencies:
   - tensorboard-data-server==0.7.2
   - texttable==1.7.8
   - threadpoolctl==3.8.0
+  - toolz==1.2.0
   - torch==2.14.1
   - torchmetrics==1.9.0
   - tornado==6.6.2 ; sys_platform != 'emscripten'

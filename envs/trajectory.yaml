@@ -5,6 +5,7 @@ dependencies:
 - python=3.12
 - pip
 - pip:
+  - absl-py==2.5.1
   - anndata==0.13.5
   - annotated-types==0.9.0
   - anytree==2.13.0
@@ -15,6 +16,7 @@ dependencies:
   - bokeh==3.10.2
   - cellrank==2.3.3
   - certifi==2026.10.19.post1
+  - chex==0.1.92
   - cloudpickle==3.1.3
   - colorama==0.4.6 ; sys_platform == 'win32'
   - contourpy==1.4.0
@@ -64,6 +66,7 @@ dependencies:
   - pandas==2.3.3
   - patsy==1.0.3
   - pillow==13.0.0
+  - plottable==0.1.5
   - progressbar2==4.7.1
   - psutil==7.2.2
   - pyarrow==27.0.0
@@ -84,6 +87,7 @@ dependencies:
   - pyyaml==6.0.5
   - rich==15.0.0
   - scanpy==1.12.5
+  - scib-metrics==0.6.1
   - scikit-learn==1.10.0
   - scipy==1.16.3
   - scranpy==0.3.1
@@ -95,6 +99,7 @@ dependencies:
   - statsmodels==0.15.0
   - texttable==1.7.8
   - threadpoolctl==3.8.0
+  - toolz==1.2.0
   - tornado==6.6.2 ; sys_platform != 'emscripten'
   - tqdm==4.70.2
   - typing-extensions==4.16.0

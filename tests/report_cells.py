@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow.report.cells import Cells
+from cytovi_workflow.report.cells import PlottedCells
 
 
 def made_cells(samples=6, batches=2, markers=5, events=200, gaps=0, panels=2, seed=0):
@@ -27,7 +27,7 @@ def made_cells(samples=6, batches=2, markers=5, events=200, gaps=0, panels=2, se
     obs |= {"event": np.tile(np.arange(events), samples), "top_up": False, "landmark": True}
     var = {"backbone": backbone, "reliability": np.where(backbone, np.nan, 0.8)}
     centres = 10 * np.column_stack([cluster % 4, cluster // 4])
-    return Cells(
+    return PlottedCells(
         pd.DataFrame(obs, index=np.arange(len(sample)).astype(str)),
         pd.DataFrame(var, index=[f"CD{n + 1}" for n in range(markers)]),
         before,

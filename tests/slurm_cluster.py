@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-START = Path(__file__).parent / "hpc/cluster/start.sh"
+START = Path(__file__).parent / "pipeline/cluster/start.sh"
 NAMESPACES = ["--net", "--mount", "--pid", "--uts"]
 
 

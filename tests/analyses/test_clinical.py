@@ -4,16 +4,16 @@ import pytest
 from anndata import AnnData
 from scipy.stats import binomtest
 
-from cytovi_workflow.clinical.classifier import classify
-from cytovi_workflow.clinical.outcomes import patients_of
-from cytovi_workflow.clinical.readouts import exact_interval, read_out
+from cytovi_workflow.analyses.clinical.classifier import classify
+from cytovi_workflow.analyses.clinical.outcomes import patients_of
+from cytovi_workflow.analyses.clinical.readouts import exact_interval, read_out
 from cytovi_workflow.config.analyses import Clinical, Outcome
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.ingest.store import Events, Header, write_events
-from cytovi_workflow.samples import Sample
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.store import Events, Header, write_events
+from cytovi_workflow.pipeline.steps import clinical
+from cytovi_workflow.sheets.samples import Sample
 from cytovi_workflow.simulate.design import Specimen
 from cytovi_workflow.simulate.memory import simulate_cells
-from cytovi_workflow.steps import clinical
 
 BURDENS = [0, 0, 0, 0, 0.0095, 0.01, 0.05, 0.1, 0.3, 0.5]
 OUTCOME = Outcome(column="condition", positive="cll")

@@ -9,17 +9,17 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from cytovi_workflow.analyses.rna import impute
+from cytovi_workflow.analyses.rna.expression import load_rna
+from cytovi_workflow.analyses.rna.impute import RnaImputer
+from cytovi_workflow.analyses.rna.summaries import rank_genes
 from cytovi_workflow.config.analyses import Rna, Simulation
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.rna import impute
-from cytovi_workflow.rna.expression import load_rna
-from cytovi_workflow.rna.impute import RnaImputer
-from cytovi_workflow.rna.summaries import rank_genes
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pipeline.steps import rna
 from cytovi_workflow.simulate.cohort import Cohort
 from cytovi_workflow.simulate.design import Specimen
 from cytovi_workflow.simulate.files import write_specimen
 from cytovi_workflow.simulate.memory import simulate_cells
-from cytovi_workflow.steps import rna
 
 SPECIMENS = [Specimen(sample="seq", technology="citeseq"), Specimen(sample="flow")]
 PEAKS = {"CD3D": " T|Treg", "MS4A1": "^B$", "CD14": "Classical", "NKG7": "NK"}

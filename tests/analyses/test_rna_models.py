@@ -3,16 +3,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cytovi_workflow.analyses.rna.expression import load_rna
+from cytovi_workflow.analyses.rna.reading import read_proteins
+from cytovi_workflow.analyses.rna.summaries import rank_genes
 from cytovi_workflow.config.analyses import Simulation
-from cytovi_workflow.config.model import Clustering
-from cytovi_workflow.rna.expression import load_rna
-from cytovi_workflow.rna.reading import read_proteins
-from cytovi_workflow.rna.summaries import rank_genes
+from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.pipeline.steps import rna_check, rna_denoise
+from cytovi_workflow.sheets.tables import write_table
 from cytovi_workflow.simulate.cohort import Cohort
 from cytovi_workflow.simulate.design import Specimen
 from cytovi_workflow.simulate.files import write_specimen
-from cytovi_workflow.steps import rna_check, rna_denoise
-from cytovi_workflow.tables import write_table
 
 TRAINING = {"epochs": 25, "device": "cpu", "seed": 0}
 pytestmark = pytest.mark.filterwarnings("ignore")

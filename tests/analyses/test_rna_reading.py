@@ -6,8 +6,8 @@ from anndata import AnnData
 from anndata.io import write_elem
 from scipy import sparse
 
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.rna.reading import read_proteins, read_rna
+from cytovi_workflow.analyses.rna.reading import read_proteins, read_rna
+from cytovi_workflow.core.errors import WorkflowError
 
 COUNTS = np.random.default_rng(0).poisson(2, (6, 5)).astype("f4")
 NAMES = ["CD3D", "CD14", "NKG7", "CD3", "CD19"]

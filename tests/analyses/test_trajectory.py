@@ -4,14 +4,14 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.neighbors import KNeighborsRegressor
 
+from cytovi_workflow.analyses.trajectory.lineage import trace_lineage
+from cytovi_workflow.analyses.trajectory.markers import fit_trends, rank_drivers
 from cytovi_workflow.config.analyses import Trajectory
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pipeline.steps import trajectory
 from cytovi_workflow.simulate.design import crossed_design
 from cytovi_workflow.simulate.lineage import BACKBONE, FATES, drivers
 from cytovi_workflow.simulate.memory import simulate_cells
-from cytovi_workflow.steps import trajectory
-from cytovi_workflow.trajectory.lineage import trace_lineage
-from cytovi_workflow.trajectory.markers import fit_trends, rank_drivers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using .sklearn. backend", "ignore:Changing the sp")
 SETTINGS = Trajectory(start="stem", ends=FATES, cells=1500)

@@ -15,7 +15,7 @@ from cytovi_workflow.benchmark.imputation import (
 from cytovi_workflow.benchmark.predictive import agreement, factor_analysis_draws, variations
 from cytovi_workflow.config.benchmark import Imputation
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 
 COUNT = 12_000
 

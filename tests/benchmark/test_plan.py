@@ -3,8 +3,8 @@ import pytest
 from cytovi_workflow.benchmark import plan
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Model, Recipe
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.samples import Sample
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.sheets.samples import Sample
 
 SAMPLES = [Sample(name=name, key=name, stem=name, file=name, batch=name) for name in "ab"]
 

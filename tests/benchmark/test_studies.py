@@ -7,10 +7,10 @@ from cytovi_workflow.benchmark.comparators.base import Options
 from cytovi_workflow.benchmark.scores import score
 from cytovi_workflow.config.benchmark import Benchmark, Imputation
 from cytovi_workflow.config.model import Recipe, Training
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pipeline.steps import benchmark_imputation, benchmark_robustness
 from cytovi_workflow.simulate.design import crossed_design
 from cytovi_workflow.simulate.memory import simulate_cells
-from cytovi_workflow.steps import benchmark_imputation, benchmark_robustness
 
 RECIPE = Recipe(training=Training(steps=150))
 

@@ -10,13 +10,13 @@ from cytovi_workflow.benchmark.inputs import shared_values
 from cytovi_workflow.benchmark.mixing import pcr_comparison
 from cytovi_workflow.config.benchmark import Imputation, Integration, Runtime
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.simulate.design import crossed_design, write_sheet
-from cytovi_workflow.steps import (
+from cytovi_workflow.pipeline.steps import (
     benchmark_imputation,
     benchmark_predictive,
     benchmark_runtime,
     benchmark_runtime_curve,
 )
+from cytovi_workflow.simulate.design import crossed_design, write_sheet
 from running import run_workflow
 
 SUBSAMPLE = "work/subsample.h5ad"

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from cytovi_workflow import merging
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.ingest.store import Events, Header, write_events
-from cytovi_workflow.member import Member
-from cytovi_workflow.sampling import even_cap
-from cytovi_workflow.sheet_columns import sheet_table
+from cytovi_workflow.cohort import merging
+from cytovi_workflow.cohort.model_sample import ModelSample
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.sampling import even_cap
+from cytovi_workflow.formats.store import Events, Header, write_events
+from cytovi_workflow.sheets.obs_columns import sheet_table
 
 
 def merge(folder, samples, total, labels=None):
@@ -19,7 +19,7 @@ def merge(folder, samples, total, labels=None):
         codes = np.full(len(values), -1) if labels is None else labels
         paths.append(folder / f"{name}.h5")
         write_events(paths[-1], Events(header, values, 2 * np.arange(len(values)), ["odd"], codes))
-        members.append(Member(name=name, batch="run", panel=None))
+        members.append(ModelSample(name=name, batch="run", panel=None))
     return merging.draw_subsample(paths, members, total, seed=0)
 
 

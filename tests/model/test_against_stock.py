@@ -10,7 +10,7 @@ from cytovi_workflow.config.model import Model, Outputs, Recipe, Scaling, Traini
 from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.network import Network
 from cytovi_workflow.model.objective import elbo_terms
 from cytovi_workflow.model.stock import stock_model, untrained
@@ -43,7 +43,7 @@ def loss_and_gradient(module, loss, draws):
 @pytest.mark.parametrize("panels", [1, 2])
 def test_loss_and_gradients_agree_with_cytovae(two_panels, options, panels):
     cells = two_panels[::20, two_panels.var["backbone"] | (panels == 2)].copy()
-    inputs = Inputs.fit(cells, Recipe(model=Model(**options)))
+    inputs = ModelInputs.fit(cells, Recipe(model=Model(**options)))
     torch.manual_seed(0)
     stock = untrained(cells, inputs)
     module = stock.module.train()
@@ -70,7 +70,7 @@ def test_loss_and_gradients_agree_with_cytovae(two_panels, options, panels):
 def test_a_cell_without_a_label_gets_no_boost(two_panels):
     cells = two_panels[::20].copy()
     cells.obs.loc[cells.obs_names[::2], "label"] = np.nan
-    inputs = Inputs.fit(cells, Recipe(model=Model(prior="labels")))
+    inputs = ModelInputs.fit(cells, Recipe(model=Model(prior="labels")))
     boost = inputs.tensors(cells, CPU).label_boost
     assert (boost[::2] == 0).all()
     assert (boost[1::2].sum(1) == 10).all()
@@ -79,7 +79,7 @@ def test_a_cell_without_a_label_gets_no_boost(two_panels):
 
 def test_the_adversary_has_stocks_two_losses(two_panels):
     cells = two_panels[::20].copy()
-    inputs = Inputs.fit(cells, Recipe())
+    inputs = ModelInputs.fit(cells, Recipe())
     module, ours = untrained(cells, inputs).module, inputs.tensors(cells, CPU)
     terms = elbo_terms(Network.of(module.state_dict(keep_vars=True), "normal"), ours, True)
     adversary = Adversary(10, torch.arange(4), weight=4)

@@ -9,13 +9,13 @@ from anndata import AnnData
 
 from cytovi_workflow.config.model import Model, Outputs, Recipe, Training
 from cytovi_workflow.config.root import load_config
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.neighbours import NeighbourIndex
 from cytovi_workflow.model import optimise, training
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.minibatches import RUN, Minibatches
-from cytovi_workflow.neighbours import NeighbourIndex
 
 
 def quick(seed=0, **settings):
@@ -91,7 +91,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(two_panels, tmp_path, mon
 
 def test_minibatches_draw_every_cell_alike(two_panels):
     cells = two_panels[np.r_[0:30, 400:700, 4000:4100]].copy()
-    tensors = Inputs.fit(cells, Recipe()).tensors(cells, torch.device("cpu"))
+    tensors = ModelInputs.fit(cells, Recipe()).tensors(cells, torch.device("cpu"))
     torch.manual_seed(0)
     minibatches = Minibatches(torch.arange(430), tensors)
     rows = torch.cat([minibatches.draw(128) for _ in range(1000)])
@@ -132,7 +132,7 @@ def test_beta_refuses_z_scores_and_keeps_values_inside(two_panels):
     config = {"samples": "", "model": {"likelihood": "beta"}}
     with pytest.raises(WorkflowError, match="z-scores"):
         load_config(config | {"scaling": {"method": "zscore"}})
-    scaled = Inputs.fit(two_panels, load_config(config).recipe).scaled(two_panels)
+    scaled = ModelInputs.fit(two_panels, load_config(config).recipe).scaled(two_panels)
     assert 0 < np.nanmin(scaled) < np.nanmax(scaled) < 1
 
 

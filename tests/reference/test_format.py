@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.fcs.write import write_fcs
-from cytovi_workflow.labelling import Labeller
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.fcs.write import write_fcs
+from cytovi_workflow.populations.label_transfer import Labeller
 from cytovi_workflow.reference.description import Description
 from cytovi_workflow.reference.mapped import Curve
 from running import run_workflow

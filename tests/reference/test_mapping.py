@@ -9,20 +9,21 @@ import pytest
 import torch
 
 from cytovi_workflow.config.mapping import Mapping
-from cytovi_workflow.config.model import Clustering, Outputs, Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.config.model import Outputs, Recipe
+from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
-from cytovi_workflow.placement import cluster_cells
+from cytovi_workflow.pipeline.steps import map_samples
+from cytovi_workflow.populations.landmarks import cluster_cells
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.building import write_reference
 from cytovi_workflow.reference.description import reference_files
 from cytovi_workflow.reference.mapped import load_model
-from cytovi_workflow.reference.placing import drift_table, place
+from cytovi_workflow.reference.projection import drift_table, place
 from cytovi_workflow.simulate.design import Specimen, crossed_design
 from cytovi_workflow.simulate.memory import simulate_cells
-from cytovi_workflow.steps import map_samples
 
 KEPT_FROM_ENCODER = "CD45RA"
 

@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 from playwright.sync_api import sync_playwright
 
+from cytovi_workflow.pipeline.steps import report
 from cytovi_workflow.report.palette import GREY, colours
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import panels
-from cytovi_workflow.steps import report
 from report_cells import made_cells, write_cells
 from running import REPOSITORY
 

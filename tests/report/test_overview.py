@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 from scipy.stats import wasserstein_distance
 
-from cytovi_workflow.config.model import Clustering
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.report.overview import biaxial, distances
-from cytovi_workflow.report.overview.clusters import describe_clusters, marker_means
-from cytovi_workflow.report.overview.cohort import describe_cohort
-from cytovi_workflow.report.overview.correction import describe_correction, describe_outliers
-from cytovi_workflow.report.overview.histograms import BINS, histogram_table
-from cytovi_workflow.report.overview.model import describe_training
+from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections import biaxial, distances
+from cytovi_workflow.report.sections.clusters import describe_clusters, marker_means
+from cytovi_workflow.report.sections.cohort import describe_cohort
+from cytovi_workflow.report.sections.correction import describe_correction, describe_outliers
+from cytovi_workflow.report.sections.histograms import BINS, histogram_table
+from cytovi_workflow.report.sections.model import describe_training
 from report_cells import made_cells
 
 

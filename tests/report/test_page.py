@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from cytovi_workflow.report import page
-from cytovi_workflow.report.contents import INDEX, Contents, Item, Method
+from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText
 from cytovi_workflow.report.embedding import fair_shares
 from cytovi_workflow.report.explorer import explorer_data
 from cytovi_workflow.report.section import Section
@@ -27,7 +27,7 @@ def test_shares_keep_to_the_budget_and_never_cut_a_small_wish_for_a_large_one():
 
 def test_citations_are_numbered_once_in_order_of_use():
     methods = [("One.", ["A", "B"]), ("Two.", []), ("Three.", ["C", "A"]), ("One.", ["A", "B"])]
-    text, references = page.cited([Method(text=t, references=r) for t, r in methods])
+    text, references = page.cited([MethodsText(text=t, references=r) for t, r in methods])
     assert (text, references) == ("One [1, 2]. Two. Three [1, 3].", ["A", "B", "C"])
 
 

@@ -11,8 +11,8 @@ from scipy.spatial.distance import pdist
 from cytovi_workflow.report.palette import colours
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import panels
-from cytovi_workflow.sheets import tidy
-from cytovi_workflow.tables import write_table
+from cytovi_workflow.sheets.reading import tidy
+from cytovi_workflow.sheets.tables import write_table
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISIONS = {

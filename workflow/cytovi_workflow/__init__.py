@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anndata import AnnData
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the Snakefile inside the package; a checkout has it at its root.
+_ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
+SNAKEFILE = str(_ROOT / "Snakefile")
 
 
 def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> "AnnData":
@@ -25,6 +30,6 @@ def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> "Ann
     `var` has `channel` (`$PnN`) and `marker` (`$PnS`), and `uns["keywords"]` the TEXT segment.
     """
     # The Snakefile imports this package, so numpy and anndata wait until here.
-    from cytovi_workflow.fcs.annotated import to_anndata
+    from cytovi_workflow.formats.fcs.annotated import to_anndata
 
     return to_anndata(Path(path), decode, dataset)

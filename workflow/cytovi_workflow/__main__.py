@@ -1,3 +1,3 @@
-from cytovi_workflow.cli import main
+from cytovi_workflow.pipeline.cli import main
 
 main()

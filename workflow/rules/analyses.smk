@@ -1,5 +1,5 @@
-from cytovi_workflow.clinical.outcomes import patients_of
-from cytovi_workflow.rna.samples import citeseq_samples
+from cytovi_workflow.analyses.clinical.outcomes import patients_of
+from cytovi_workflow.analyses.rna.samples import citeseq_samples
 
 cell_types_for = lambda settings: CELL_TYPES if settings.column == "cell_type" else {}
 

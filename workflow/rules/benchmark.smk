@@ -1,6 +1,6 @@
 from cytovi_workflow.benchmark import plan
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.rules import PACKAGE
+from cytovi_workflow.pipeline.rules import PACKAGE
 
 BENCHMARK = CONFIG.benchmark
 plan.refuse_impossible(BENCHMARK, SAMPLES)

@@ -10,11 +10,14 @@ LIBRARY = Path(str(workflow.current_basedir)).parent
 if (LIBRARY / "cytovi_workflow").is_dir():
     sys.path.insert(0, str(LIBRARY))
 
-from cytovi_workflow import recovery
+from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.reference.description import reference_files
-from cytovi_workflow.rules import gpu_resources, needs, shares, step_params
-from cytovi_workflow.samples import read_samples
+from cytovi_workflow.pipeline.rules import gpu_resources
+from cytovi_workflow.pipeline.rules import needs
+from cytovi_workflow.pipeline.rules import shares
+from cytovi_workflow.pipeline.rules import step_params
+from cytovi_workflow.sheets.samples import read_samples
 
 # Only without a config of the user's own, so that the demo's settings never leak into theirs.
 if "samples" not in config and not workflow.config_settings.configfiles:

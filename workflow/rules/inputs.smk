@@ -50,7 +50,7 @@ def kept_events(wildcards):
 # A hook, because an edge to ingest would rerun it after every edit, and an `ancient` edge makes
 # Snakemake overlook changes in all the jobs below it.
 onstart:
-    from cytovi_workflow.steps.preflight import refusal
+    from cytovi_workflow.pipeline.steps.preflight import refusal
 
     if workflow.local_exec:
         recovery.record_lock_owner()

@@ -1,4 +1,4 @@
-from cytovi_workflow.member import Member
+from cytovi_workflow.cohort.model_sample import ModelSample
 
 METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
 
@@ -21,7 +21,9 @@ rule merge:
     params:
         **step(
             "merge",
-            members=[Member.of(sample, CONFIG.model.covariates) for sample in SAMPLES],
+            members=[
+                ModelSample.of(sample, CONFIG.model.covariates) for sample in SAMPLES
+            ],
             settings=CONFIG.subsample,
             seed=CONFIG.seed,
         ),

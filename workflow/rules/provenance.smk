@@ -1,6 +1,6 @@
 from snakemake import __version__ as snakemake_version
 
-from cytovi_workflow.rules import workflow_version
+from cytovi_workflow.pipeline.rules import workflow_version
 
 SOURCES = [
     (sample.name, SOURCE_FILES.get(sample.key, sample.file)) for sample in SAMPLES

@@ -13,7 +13,7 @@ from math import nan
 
 from threadpoolctl import threadpool_limits
 
-from cytovi_workflow.memory import peak_megabytes
+from cytovi_workflow.core.memory import peak_megabytes
 
 log = logging.getLogger(__name__)
 

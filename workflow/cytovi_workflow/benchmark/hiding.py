@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.inputs import find_markers, shared_markers
 from cytovi_workflow.config.benchmark import Imputation
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
 
 MOST_HIDDEN = 10
 

@@ -9,13 +9,13 @@ from anndata import AnnData
 from scipy import stats
 from sklearn.mixture import GaussianMixture
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.hiding import masked
 from cytovi_workflow.benchmark.imputers import boosted_trees, cycombine, cytofmerge, knn
 from cytovi_workflow.benchmark.imputers.base import Known
 from cytovi_workflow.benchmark.inputs import TAILS, codes, shared_values
 from cytovi_workflow.benchmark.plan import OURS
 from cytovi_workflow.config.model import Outputs, Recipe
+from cytovi_workflow.core import keys
 
 PEERS: dict[str, Callable[[Known, np.ndarray, Known, int], np.ndarray]] = {
     "knn": knn.predict,

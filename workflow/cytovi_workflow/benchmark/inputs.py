@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData, read_h5ad
 
-from cytovi_workflow import keys
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.markers import marker_key
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import marker_key
 
 TAILS = (0.001, 0.999)
 FEWEST_LABELLED = 200

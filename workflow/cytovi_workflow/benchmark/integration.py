@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.attempt import Attempt, attempt
 from cytovi_workflow.benchmark.comparators import (
     cycombine,
@@ -32,6 +31,7 @@ from cytovi_workflow.benchmark.plan import Run
 from cytovi_workflow.benchmark.scores import score, score_with_scib_metrics
 from cytovi_workflow.config.benchmark import Integration
 from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.core import keys
 
 Row = dict[str, Any]
 

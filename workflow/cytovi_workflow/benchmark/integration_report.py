@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.figures import TITLES, bars, heatmap, titled
 from cytovi_workflow.benchmark.inputs import labelled_rows
 from cytovi_workflow.benchmark.plan import OURS, OWN_SCALING
+from cytovi_workflow.core import keys
 from cytovi_workflow.report.section import Section
 
 WITH_LABELS = {

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from cytovi_workflow.config.benchmark import Benchmark, IntegrationMethod
 from cytovi_workflow.config.model import Recipe, Scaling
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.samples import Sample
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.sheets.samples import Sample
 
 OURS = "cytovi"
 OWN_SCALING = "default"
@@ -31,7 +31,7 @@ class Run(BaseModel, frozen=True):
         return f"{self.method}-{self.scaling_name}-{self.seed}"
 
 
-class Plan(NamedTuple):
+class IntegrationPlan(NamedTuple):
     finished: list[Run]
     """Those that the analysis's own model answers."""
     jobs: dict[str, list[Run]]
@@ -41,8 +41,8 @@ class Plan(NamedTuple):
 
 def integration_plan(
     settings: Benchmark, recipe: Recipe, samples: Sequence[Sample], *, mapped: bool
-) -> Plan:
-    plan, chosen = Plan([], {}, {}), settings.integration
+) -> IntegrationPlan:
+    plan, chosen = IntegrationPlan([], {}, {}), settings.integration
     if len({sample.batch for sample in samples}) < 2:
         return plan
     runs = [

@@ -7,9 +7,9 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.decomposition import FactorAnalysis
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.inputs import TAILS
 from cytovi_workflow.benchmark.plan import OURS
+from cytovi_workflow.core import keys
 
 DRAWS = 10
 

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from cytovi_workflow.benchmark.inputs import shared_markers
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.markers import marker_key
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
 

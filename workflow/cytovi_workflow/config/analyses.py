@@ -4,8 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cytovi_workflow.config.base import Settings
-from cytovi_workflow.config.differential import Names
+from cytovi_workflow.config.base import Names, Settings
 
 Grouping = Literal["predicted_label", "label", "cluster", "cell_type"]
 

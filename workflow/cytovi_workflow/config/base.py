@@ -1,9 +1,19 @@
 """What all sections of the config share."""
 
 from difflib import get_close_matches
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def _as_list(given: Any) -> list[Any]:
+    values = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    # YAML reads yes, no, on and off as booleans, and 2024-01-31 as a date.
+    return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+"""One name or a list of them."""
 
 
 def _any_case(value: Any, annotation: Any) -> Any:

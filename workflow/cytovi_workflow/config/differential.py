@@ -1,21 +1,10 @@
-"""Settings for comparisons and annotation."""
+"""Settings for comparisons."""
 
-from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from cytovi_workflow.config.base import Settings
-
-
-def _as_list(given: Any) -> list[Any]:
-    values = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    # YAML reads yes, no, on and off as booleans, and 2024-01-31 as a date.
-    return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
-
-
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-"""One name or a list of them."""
+from cytovi_workflow.config.base import Names, Settings
 
 
 class Comparison(Settings):
@@ -97,47 +86,3 @@ class Expression(Settings):
     """Pairs of cells drawn per contrast."""
     balance_samples: bool = True
     """Weigh samples equally within a group, instead of by their cells."""
-
-
-class Annotation(Settings):
-    """Names for clusters."""
-
-    names: str | None = None
-    """A filled-in copy of `results/annotation/draft.tsv`. Clusters with one name are merged."""
-    markers: str | None = None
-    """A sheet of `cell_type`, `positive` and `negative` markers. `names` wins where both apply."""
-    thresholds: dict[str, float] = {}
-    """Per marker, the transformed value above which a cluster's median is positive."""
-
-    @field_validator("names")
-    @classmethod
-    def _is_a_copy(cls, names: str | None) -> str | None:
-        if names and PurePath(names).parts[-2:] == ("annotation", "draft.tsv"):
-            raise ValueError(
-                "the draft is written anew when the clusters change, which would lose your names: "
-                "copy it beside the config and give the copy's path"
-            )
-        return names
-
-    @property
-    def given(self) -> bool:
-        return bool(self.names or self.markers)
-
-
-class Population(Settings):
-    """The cells to analyse again on their own."""
-
-    results: str
-    """The results folder of a finished analysis of the same samples."""
-    clusters: Names = []
-    """Its clusters to keep."""
-    cell_types: Names = []
-    """Its annotated cell types to keep."""
-    labels: Names = []
-    """Labels to keep: an event's given label, or else its predicted one."""
-
-    @model_validator(mode="after")
-    def _names_something(self) -> Self:
-        if not (self.clusters or self.cell_types or self.labels):
-            raise ValueError("name the cells to keep in 'clusters', 'cell_types' or 'labels'")
-        return self

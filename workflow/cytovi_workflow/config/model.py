@@ -110,14 +110,3 @@ class Outputs(Settings):
     """Add one draw per imputed value, which has the spread that plots and gates need."""
     predictive_draws: int = Field(default=0, ge=0, le=100)
     """Posterior predictive draws, one layer each."""
-
-
-class Clustering(Settings):
-    """Leiden clusters and UMAP of the latent space."""
-
-    resolution: float = Field(default=0.5, gt=0)
-    """Higher gives more clusters."""
-    neighbours: int = Field(default=15, ge=3)
-    """Neighbours per cell in the graph."""
-    cells: int = Field(default=30_000, ge=100)
-    """Cells in the graph, rare ones kept. All other events follow their neighbours."""

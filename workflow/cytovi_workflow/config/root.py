@@ -8,26 +8,13 @@ from pydantic import Field, ValidationError
 from cytovi_workflow.config.analyses import Clinical, Rna, Simulation, Trajectory
 from cytovi_workflow.config.base import Settings
 from cytovi_workflow.config.benchmark import Benchmark
-from cytovi_workflow.config.differential import (
-    Abundance,
-    Annotation,
-    Comparison,
-    Expression,
-    Population,
-)
+from cytovi_workflow.config.differential import Abundance, Comparison, Expression
 from cytovi_workflow.config.ingest import Cleaning, Compensation, Export, Transform
 from cytovi_workflow.config.mapping import Mapping
-from cytovi_workflow.config.model import (
-    Clustering,
-    Model,
-    Outputs,
-    Recipe,
-    Scaling,
-    Subsample,
-    Training,
-)
+from cytovi_workflow.config.model import Model, Outputs, Recipe, Scaling, Subsample, Training
+from cytovi_workflow.config.populations import Annotation, Clustering, Population
 from cytovi_workflow.config.report import Report
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {

@@ -9,13 +9,13 @@ from typing import Literal, cast, get_args
 from pydantic import BaseModel
 
 from cytovi_workflow.config.ingest import Method
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.fcs.read import TIME
-from cytovi_workflow.ingest.numbers import to_number
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import CANONICAL, ISOTOPE, ONLY_TAG, marker_key, marker_name
+from cytovi_workflow.formats.fcs.read import TIME
+from cytovi_workflow.formats.numbers import to_number
 from cytovi_workflow.ingest.request import COLUMN_REFERENCE, MarkerRow
 from cytovi_workflow.ingest.transforms import Description
-from cytovi_workflow.markers import CANONICAL, ISOTOPE, ONLY_TAG, marker_key, marker_name
-from cytovi_workflow.sheets import tidy
+from cytovi_workflow.sheets.reading import tidy
 
 Role = Literal[
     "marker",

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
+from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import bare
-from cytovi_workflow.ingest.numbers import find_numbers, is_number, split_name, to_number
-from cytovi_workflow.ingest.source import Source
-from cytovi_workflow.sheets import read_grids
+from cytovi_workflow.sheets.reading import read_grids
 
 KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
 WORST_CONDITION = 1e6

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.sheets import (
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.sheets.reading import (
     HEADER_WITHIN,
     SEPARATORS,
     column_key,

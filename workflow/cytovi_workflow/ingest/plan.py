@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cytovi_workflow.config.ingest import Scale, Technology
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.formats.source import Source, open_source
 from cytovi_workflow.ingest import compensate
 from cytovi_workflow.ingest.channels import SCATTER, Channel, assign_channels, bare
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.ingest.source import Source, open_source
 from cytovi_workflow.ingest.transforms import Description
-from cytovi_workflow.markers import marker_key
 
 if TYPE_CHECKING:
     from cytovi_workflow.ingest.workspace import Gating

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.formats.store import read_events, read_header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.record import Record
-from cytovi_workflow.ingest.store import read_events, read_header
-from cytovi_workflow.markers import marker_key
 
 POOLED_EVENTS = 40_000
 Records = Mapping[str, Record]

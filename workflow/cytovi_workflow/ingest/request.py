@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cytovi_workflow.config.ingest import Cleaning, Compensation, Transform
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.samples import Sample
-from cytovi_workflow.sheets import column_key, read_sheet
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.sheets.reading import column_key, read_sheet
+from cytovi_workflow.sheets.samples import Sample
 
 SCOPES = ("panel", "batch", "sample")
 COLUMN_REFERENCE = re.compile(r"\{(.+)\}")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.clean import BLOCK, Cleaner, find_saturated
@@ -13,7 +14,6 @@ from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.ingest.store import Events, Header
 from cytovi_workflow.ingest.suitability import transform_cautions, values_look
 
 

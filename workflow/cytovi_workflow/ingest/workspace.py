@@ -13,10 +13,10 @@ import numpy as np
 from lxml import etree
 
 from cytovi_workflow.config.ingest import Workspace
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.compensate import Spillover
 from cytovi_workflow.ingest.record import GateCount
-from cytovi_workflow.ingest.source import Source
 
 BLOCK = 200_000
 NODES = ("Population", "AndNode", "OrNode", "NotNode")

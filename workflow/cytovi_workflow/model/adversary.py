@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cytovi_workflow.model.objective import Cells, Terms
+from cytovi_workflow.model.objective import CellTensors, Terms
 
 HIDDEN = 32
 
@@ -26,7 +26,7 @@ class Adversary(nn.Module):
             x = functional.linear(x.relu() if index else x, *tensors)
         return x.log_softmax(dim=1)
 
-    def forward(self, terms: Terms, cells: Cells, progress: float) -> Tensor:
+    def forward(self, terms: Terms, cells: CellTensors, progress: float) -> Tensor:
         """Two losses in one: the classifier learns the true level, the encoder to fool it."""
         z, group = terms.z, cells.group
         levels = torch.arange(self.levels, device=z.device)

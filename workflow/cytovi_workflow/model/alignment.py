@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cytovi_workflow.model.minibatches import RUN, in_runs
-from cytovi_workflow.model.objective import Cells, Terms
+from cytovi_workflow.model.objective import CellTensors, Terms
 from cytovi_workflow.model.rigidity import MarkerSpace
 
 STATES = 48
@@ -50,7 +50,7 @@ class Alignment(nn.Module):
         return count, mean, (square - mean.square()).clamp_min(0), markers
 
     @torch.no_grad()
-    def _gradient(self, z: Tensor, cells: Cells) -> Tensor:
+    def _gradient(self, z: Tensor, cells: CellTensors) -> Tensor:
         """From running sums: one minibatch has too few cells per batch and state."""
         nearness = torch.addmm(-0.5 * self.centres.square().sum(dim=1), z, self.centres.T)
         shares, stratum = in_runs((nearness / KERNEL_VARIANCE).softmax(dim=1)), cells.stratum[::RUN]
@@ -69,7 +69,7 @@ class Alignment(nn.Module):
         offset, stretch = (shares @ torch.cat([offset, stretch], dim=2)).flatten(0, 1).chunk(2, 1)
         return offset + stretch * z
 
-    def forward(self, terms: Terms, cells: Cells, progress: float) -> Tensor:
+    def forward(self, terms: Terms, cells: CellTensors, progress: float) -> Tensor:
         z = terms.mean
         if progress <= START:
             self.centres.copy_(z.detach()[torch.randint(len(z), (STATES,), device=z.device)])

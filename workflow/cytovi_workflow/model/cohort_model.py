@@ -12,15 +12,15 @@ import torch
 from anndata import AnnData
 from torch import Tensor
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.model import Outputs
+from cytovi_workflow.core import keys
 from cytovi_workflow.model import imputer, storage
 from cytovi_workflow.model.common import CommonDecoder
 from cytovi_workflow.model.device import seeded
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.network import Network
-from cytovi_workflow.scaling import scale, unscale
+from cytovi_workflow.model.scaling import scale, unscale
 
 # Cells per pass: what stays in a CPU's cache, and what keeps a GPU busy.
 BLOCK = {"cpu": 2048, "cuda": 262_144}
@@ -42,7 +42,7 @@ class Block(NamedTuple):
 
 @dataclass
 class CohortModel:
-    inputs: Inputs
+    inputs: ModelInputs
     tensors: dict[str, Tensor]
     """`CytoVAE`'s state dict."""
     curve: pd.DataFrame

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 
 log = logging.getLogger(__name__)
 

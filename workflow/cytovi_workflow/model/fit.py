@@ -5,10 +5,10 @@ from pathlib import Path
 from anndata import AnnData
 
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.device import choose_device, reproducible
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.stock import untrained
 from cytovi_workflow.model.training import train
 
@@ -30,7 +30,7 @@ def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> Cohor
         raise WorkflowError(f"{cells.n_obs} cells are too few to fit; {FEWEST_CELLS} are needed.")
     device = choose_device(recipe.training.device)
     with reproducible(recipe.seed, device):
-        inputs = Inputs.fit(cells, recipe)
+        inputs = ModelInputs.fit(cells, recipe)
         module = untrained(cells, inputs).module.to(device)
         curve = train(module, inputs.tensors(cells, device), inputs, checkpoint)
         tensors = {name: tensor.clone() for name, tensor in module.state_dict().items()}

@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.layout import Layout
-from cytovi_workflow.model.objective import Cells
-from cytovi_workflow.scaling import Scaler
+from cytovi_workflow.model.objective import CellTensors
+from cytovi_workflow.model.scaling import Scaler
 
 # Beta's density is zero or infinite at exactly 0 and 1.
 BETA_MARGIN = 1e-3
@@ -21,7 +21,7 @@ PRIOR_LABEL = "prior_label"
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ModelInputs:
     """All that stands between transformed values and the network."""
 
     recipe: Recipe
@@ -55,7 +55,7 @@ class Inputs:
         groups = self.layout.group_codes(cells.obs)
         return self.in_support(self.scaler.scale(self.values(cells), groups))
 
-    def tensors(self, cells: AnnData, device: torch.device) -> Cells:
+    def tensors(self, cells: AnnData, device: torch.device) -> CellTensors:
         def put(array: np.ndarray) -> torch.Tensor:
             return torch.as_tensor(array, device=device)
 
@@ -67,7 +67,7 @@ class Inputs:
         if layout.labels:
             is_label = layout.label_codes(cells.obs)[:, None] == np.arange(len(layout.labels))
             boost = put(is_label).float() * self.recipe.model.label_weight
-        return Cells(
+        return CellTensors(
             values=put(np.where(measured, scaled, np.float32(0.5))),
             measured=None if measured.all() else put(measured).float(),
             encoded=None if all(layout.encoded) else put(np.flatnonzero(layout.encoded)),

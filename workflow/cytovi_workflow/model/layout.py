@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from pydantic import BaseModel
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.model import Model
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.markers import marker_key
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import marker_key
 
 GROUP_COLUMNS = [keys.BATCH, keys.PANEL, keys.TECHNOLOGY]
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cytovi_workflow.model.objective import Cells
+from cytovi_workflow.model.objective import CellTensors
 
 RUN = 16
 
@@ -16,7 +16,7 @@ def in_runs(x: Tensor) -> Tensor:
 class Minibatches:
     """Runs of `RUN` cells that share batch and covariates, in proportion to the cells there are."""
 
-    def __init__(self, rows: Tensor, cells: Cells) -> None:
+    def __init__(self, rows: Tensor, cells: CellTensors) -> None:
         # A continuous covariate that differs from cell to cell would leave a run one cell.
         alike = cells.condition if len(cells.conditions) * RUN < len(cells) else cells.stratum
         groups, order = alike[rows].sort(stable=True)

@@ -15,7 +15,7 @@ PRIOR_SCALE_EPS = 1e-4
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellTensors:
     """Cells as the model takes them, resident on its device."""
 
     values: Tensor
@@ -78,7 +78,9 @@ def _kl(
     return -component_log_densities(network, z, boost).logsumexp(dim=1).mean() - entropy
 
 
-def elbo_terms(network: Network, cells: Cells, training: bool, noise_floor: float = 0) -> Terms:
+def elbo_terms(
+    network: Network, cells: CellTensors, training: bool, noise_floor: float = 0
+) -> Terms:
     """The negative ELBO's two terms, from one draw of the latent.
 
     With `noise_floor` the Normal likelihood is its expectation over that much added noise, so that

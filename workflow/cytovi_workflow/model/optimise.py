@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cytovi_workflow.model.minibatches import RUN, in_runs
-from cytovi_workflow.model.objective import Cells, Terms
+from cytovi_workflow.model.objective import CellTensors, Terms
 
 LATENT_SPREAD = 3.0
 STRENGTH = 100
@@ -19,7 +19,7 @@ QUANTILE_CELLS = 100_000
 class MarkerSpace:
     """The encoded markers in the units that the latent space is to have."""
 
-    def __init__(self, cells: Cells, zero: Tensor, span: Tensor) -> None:
+    def __init__(self, cells: CellTensors, zero: Tensor, span: Tensor) -> None:
         """Per marker, `zero` is 0 on the model's scale, and `span` that scale's unit on X's."""
         seen = cells.seen[:: 1 + len(cells) // QUANTILE_CELLS]
         # How far below zero a value lies comes from compensation, not from the cell.
@@ -31,7 +31,7 @@ class MarkerSpace:
         spread = spread.minimum(2 * spread.median())
         self.units = LATENT_SPREAD * spread / spread.norm() / scaled_spread
 
-    def __call__(self, cells: Cells) -> Tensor:
+    def __call__(self, cells: CellTensors) -> Tensor:
         return cells.seen.maximum(self.floor) * self.units
 
 
@@ -42,7 +42,7 @@ class Rigidity(nn.Module):
         # A marker may be brighter in one batch than in another.
         self.log_gain = nn.Parameter(torch.zeros(strata, len(space.units)))
 
-    def forward(self, terms: Terms, cells: Cells, progress: float) -> Tensor:
+    def forward(self, terms: Terms, cells: CellTensors, progress: float) -> Tensor:
         log_gain = functional.embedding(cells.stratum[::RUN], self.log_gain)
         weights = (2 * (log_gain - self.log_gain.mean(dim=0))).exp()
         squares = in_runs(self.space(cells)).diff(dim=1).square()

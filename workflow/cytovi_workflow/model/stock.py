@@ -5,10 +5,10 @@ from scvi.external import CYTOVI
 
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 
 
-def untrained(cells: AnnData, inputs: Inputs) -> CYTOVI:
+def untrained(cells: AnnData, inputs: ModelInputs) -> CYTOVI:
     layout, model = inputs.layout, inputs.recipe.model
     own = AnnData(cells.X, obs=cells.obs.copy(), var=cells.var[[]])
     CYTOVI.setup_anndata(own, **inputs.annotate(own))
@@ -31,7 +31,7 @@ def untrained(cells: AnnData, inputs: Inputs) -> CYTOVI:
 def stock_model(cells: AnnData, fitted: CohortModel | None, recipe: Recipe) -> CYTOVI:
     """A `CYTOVI` on a copy of `cells`: with our weights, or else untrained."""
     if fitted is None:
-        return untrained(cells, Inputs.fit(cells, recipe))
+        return untrained(cells, ModelInputs.fit(cells, recipe))
     stock = untrained(cells, fitted.inputs)
     stock.module.load_state_dict(fitted.tensors)
     stock.module.eval()

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.layout import Layout
-from cytovi_workflow.scaling import Scaler
+from cytovi_workflow.model.scaling import Scaler
 
 FORMAT_VERSION = 1
 DESCRIPTION, ARRAYS, CURVE = "model.json", "tensors.npz", "training.tsv"
 TensorSets = dict[str, dict[str, Tensor]]
 
 
-def write(folder: Path, inputs: Inputs, curve: pd.DataFrame, tensors: TensorSets) -> None:
+def write(folder: Path, inputs: ModelInputs, curve: pd.DataFrame, tensors: TensorSets) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     description = {
         "format_version": FORMAT_VERSION,
@@ -37,7 +37,7 @@ def write(folder: Path, inputs: Inputs, curve: pd.DataFrame, tensors: TensorSets
     curve.to_csv(folder / CURVE, sep="\t", index=False)
 
 
-def read(folder: Path, device: torch.device | str) -> tuple[Inputs, pd.DataFrame, TensorSets]:
+def read(folder: Path, device: torch.device | str) -> tuple[ModelInputs, pd.DataFrame, TensorSets]:
     if not (folder / DESCRIPTION).is_file():
         raise WorkflowError(f"{folder} is not a stored model: it has no {DESCRIPTION}.")
     description = json.loads((folder / DESCRIPTION).read_text())
@@ -48,7 +48,7 @@ def read(folder: Path, device: torch.device | str) -> tuple[Inputs, pd.DataFrame
         )
     with np.load(folder / ARRAYS, allow_pickle=False) as stored:
         arrays = dict(stored)
-    inputs = Inputs(
+    inputs = ModelInputs(
         Recipe.model_validate(description["recipe"]),
         Layout.model_validate(description["layout"]),
         Scaler(arrays.pop("scaling")),

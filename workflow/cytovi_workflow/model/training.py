@@ -11,16 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.alignment import Alignment
-from cytovi_workflow.model.inputs import Inputs
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.minibatches import Minibatches
 from cytovi_workflow.model.network import Network
-from cytovi_workflow.model.objective import Cells, elbo_terms
+from cytovi_workflow.model.objective import CellTensors, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
 from cytovi_workflow.model.rigidity import MarkerSpace, Rigidity
-from cytovi_workflow.scaling import scale
+from cytovi_workflow.model.scaling import scale
 
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
@@ -28,7 +28,7 @@ MOST_HELD_OUT = 4000
 log = logging.getLogger(__name__)
 
 
-def schedule(recipe: Recipe, cells: Cells) -> tuple[int, int]:
+def schedule(recipe: Recipe, cells: CellTensors) -> tuple[int, int]:
     """Steps and cells per step. A model this small gains nothing from seeing every cell often."""
     on_gpu = cells.values.is_cuda
     batch_size = recipe.training.batch_size or min(
@@ -48,7 +48,7 @@ def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return order[held:], order[:held]
 
 
-def _penalties(inputs: Inputs, cells: Cells, latent_size: int) -> nn.ModuleList:
+def _penalties(inputs: ModelInputs, cells: CellTensors, latent_size: int) -> nn.ModuleList:
     training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
@@ -64,7 +64,7 @@ def _penalties(inputs: Inputs, cells: Cells, latent_size: int) -> nn.ModuleList:
     return penalties.to(cells.values.device)
 
 
-def _refuse_collapse(network: Network, held_out: Cells) -> None:
+def _refuse_collapse(network: Network, held_out: CellTensors) -> None:
     terms = elbo_terms(network, held_out, training=False)
     signal = float((terms.mean.var(dim=0) / terms.variance.mean(dim=0)).sum())
     if not signal > 0.1:
@@ -76,7 +76,7 @@ def _refuse_collapse(network: Network, held_out: Cells) -> None:
 
 
 def train(
-    module: nn.Module, cells: Cells, inputs: Inputs, checkpoint: Path | None = None
+    module: nn.Module, cells: CellTensors, inputs: ModelInputs, checkpoint: Path | None = None
 ) -> pd.DataFrame:
     """Fit `module` in place, on the device that it and `cells` are on. Returns the curve."""
     recipe, layout = inputs.recipe, inputs.layout

@@ -7,20 +7,20 @@ import pandas as pd
 import torch
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Model, Outputs
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.markers import marker_key
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.device import reproducible
 from cytovi_workflow.model.layout import Group, Layout
+from cytovi_workflow.model.scaling import Scaler
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.density import Density
 from cytovi_workflow.reference.description import Description
 from cytovi_workflow.reference.mapped import Adaptation, CommonModel, Curve, MappedModel, along
 from cytovi_workflow.reference.warp import fit_warp
-from cytovi_workflow.scaling import Scaler
 
 FEWEST_CELLS = 100
 MOST_CELLS = 20_000

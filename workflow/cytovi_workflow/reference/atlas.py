@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.neighbours import NeighbourIndex
+from cytovi_workflow.core.neighbours import NeighbourIndex
+from cytovi_workflow.core.sampling import marker_units
 from cytovi_workflow.reference.description import CELLS, DESCRIPTION, Description
-from cytovi_workflow.sampling import marker_units
 
 NEIGHBOURS = 5
 FAMILIAR_SHARE = 0.992

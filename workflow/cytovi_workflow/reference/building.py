@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow import keys
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.sampling import uniform_rows
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.description import CELL_TYPES, TRANSFORMS, Description
-from cytovi_workflow.sampling import uniform_rows
-from cytovi_workflow.tables import write_table
+from cytovi_workflow.sheets.tables import write_table
 
 # Drawn for every label, on top of the cells that the clusters were found on.
 CELLS_PER_LABEL = 2000

@@ -7,9 +7,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.markers import marker_key
-from cytovi_workflow.samples import some
+from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.markers import marker_key
 
 FORMAT_VERSION = 1
 DESCRIPTION, CELLS, TRANSFORMS = "reference.json", "cells.npz", "transforms.json"

@@ -13,14 +13,14 @@ from anndata import AnnData
 from pydantic import BaseModel
 from torch import Tensor
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs
-from cytovi_workflow.labelling import Labeller, labeller_for
+from cytovi_workflow.core import keys
 from cytovi_workflow.model.cohort_model import BLOCK, Block, CohortModel
 from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.model.scaling import Scaler, scale, unscale
+from cytovi_workflow.populations.label_transfer import Labeller, labeller_for
 from cytovi_workflow.reference.atlas import Atlas
-from cytovi_workflow.scaling import Scaler, scale, unscale
 
 ADAPTATION = "adaptation.json"
 

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow import keys
-from cytovi_workflow.h5ad_parts import read_parts
-from cytovi_workflow.report.palette import natural_order
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.ordering import natural_order
+from cytovi_workflow.formats.h5ad_parts import read_parts
 
 
 @dataclass
-class Cells:
+class PlottedCells:
     obs: pd.DataFrame
     var: pd.DataFrame
     before: np.ndarray

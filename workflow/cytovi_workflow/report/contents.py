@@ -16,7 +16,7 @@ class Item(BaseModel):
     """Of the table, or of the figure's source table."""
 
 
-class Method(BaseModel):
+class MethodsText(BaseModel):
     text: str
     references: list[str]
 
@@ -26,5 +26,5 @@ class Contents(BaseModel):
     findings: list[tuple[Topic, str]] = []
     cautions: list[str] = []
     notes: list[str] = []
-    methods: list[Method] = []
+    methods: list[MethodsText] = []
     items: list[Item] = []

@@ -11,7 +11,7 @@ from pathlib import Path
 from markupsafe import Markup, escape
 from PIL import Image
 
-from cytovi_workflow.sheets import tidy
+from cytovi_workflow.sheets.reading import tidy
 
 MOST_ROWS = 2000
 SMALLEST_SIDE = 16

@@ -7,8 +7,8 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow import keys
-from cytovi_workflow.report.cells import Cells
+from cytovi_workflow.core import keys
+from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.palette import GREY, colours
 from cytovi_workflow.report.style import DIVERGING, SEQUENTIAL
 
@@ -58,7 +58,7 @@ def _column(name: str, column: pd.Series) -> dict[str, Any]:
     return {"name": name, "range": [low, high], "scale": scale, "codes": _levels(values, low, high)}
 
 
-def _marker(cells: Cells, index: int) -> dict[str, Any]:
+def _marker(cells: PlottedCells, index: int) -> dict[str, Any]:
     before, after = cells.before[:, index], cells.after[:, index]
     low, high = _range(np.r_[before, after])
     reliability = float(cells.var[keys.RELIABILITY].iloc[index])
@@ -73,7 +73,7 @@ def _marker(cells: Cells, index: int) -> dict[str, Any]:
     }
 
 
-def explorer_data(cohort: Cells, most_cells: int, budget: int, seed: int) -> dict[str, Any]:
+def explorer_data(cohort: PlottedCells, most_cells: int, budget: int, seed: int) -> dict[str, Any]:
     """What the page's script draws. Cells are left out until their codes fit `budget` bytes."""
     obs = cohort.obs.drop(columns=INTERNAL, errors="ignore")
     named = [

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cytovi_workflow import __version__
 from cytovi_workflow.report import embedding
-from cytovi_workflow.report.contents import INDEX, Contents, Item, Method, Topic
+from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText, Topic
 
 # Bytes. With the page's own text they stay under 20 MB.
 PICTURE_BUDGET = 9_000_000
@@ -27,7 +27,7 @@ HEADINGS: dict[Topic, str] = {
 SNAKEMAKE = "Mölder F et al. Sustainable data analysis with Snakemake. F1000Research 10, 33 (2021)."
 
 
-def cited(methods: Sequence[Method]) -> tuple[str, list[str]]:
+def cited(methods: Sequence[MethodsText]) -> tuple[str, list[str]]:
     """The methods as one paragraph with numbered citations, and the references in that order."""
     numbers: dict[str, int] = {}
     sentences = []
@@ -58,7 +58,7 @@ def render(
         heading: [(n, text) for n, s in numbered for about, text in s.findings if about == topic]
         for topic, heading in HEADINGS.items()
     }
-    workflow = Method(
+    workflow = MethodsText(
         text=f"The analysis was run by cytovi-workflow {__version__}, on Snakemake.",
         references=[SNAKEMAKE],
     )

@@ -1,9 +1,9 @@
 """A colour per category, shared by the figures and the page."""
 
-import re
 from collections.abc import Iterable
 
-from cytovi_workflow.keys import UNKNOWN
+from cytovi_workflow.core.keys import UNKNOWN
+from cytovi_workflow.core.ordering import natural_order
 
 OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
 GREY = "#D0D0D0"
@@ -18,15 +18,6 @@ PALETTE = [
     *("#0055DD", "#7777DD", "#993399", "#5599DD", "#AACCDD", "#44DD66", "#335566", "#FF99FF"),
     *("#996677", "#DDDD33", "#118855", "#77CC44"),
 ]
-
-
-def natural_order(names: Iterable[object]) -> list[str]:
-    """The distinct names, with '2' before '10'."""
-
-    def key(name: str) -> tuple[list[int | str], str]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)], name
-
-    return sorted(set(map(str, names)), key=key)
 
 
 def colours(categories: Iterable[object]) -> dict[str, str]:

@@ -8,9 +8,9 @@ import pandas as pd
 import pypdfium2
 from matplotlib.figure import Figure
 
-from cytovi_workflow.report.contents import INDEX, Contents, Item, Method, Topic
+from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText, Topic
 from cytovi_workflow.report.style import plain_log_ticks
-from cytovi_workflow.tables import write_table
+from cytovi_workflow.sheets.tables import write_table
 
 RASTER_DPI = 200
 PNG_DPI = 150
@@ -45,7 +45,7 @@ class Section:
 
     def method(self, text: str, *references: str) -> None:
         """A sentence for the methods paragraph, saying what really ran, and what it cites."""
-        self.contents.methods.append(Method(text=text, references=list(references)))
+        self.contents.methods.append(MethodsText(text=text, references=list(references)))
 
     def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
         write_table(table, self.folder / f"{name}.tsv")

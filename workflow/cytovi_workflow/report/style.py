@@ -6,7 +6,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
-from cytovi_workflow.report.palette import GREY, OKABE_ITO, colours, natural_order
+from cytovi_workflow.report.palette import GREY, OKABE_ITO, colours
 
 __all__ = [
     "DIVERGING",
@@ -14,7 +14,6 @@ __all__ = [
     "OKABE_ITO",
     "SEQUENTIAL",
     "colours",
-    "natural_order",
     "panels",
     "plain_log_ticks",
     "short",

@@ -5,8 +5,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cytovi_workflow.rna.genes import genes_of
-from cytovi_workflow.simulate.cohort import Cells
+from cytovi_workflow.analyses.rna.genes import genes_of
+from cytovi_workflow.simulate.cohort import SimulatedCells
 from cytovi_workflow.simulate.instruments import COFACTORS
 from cytovi_workflow.simulate.tissue import Tissue, stream
 
@@ -15,7 +15,7 @@ CYTOTOXIC = {"NK": 12.0, "Activated CD8 T": 5.0, "CD8 T": 2.0}
 """Counts of NKG7 per cell, a gene that no marker stands for."""
 
 
-def expected_rna(cells: Cells, tissue: Tissue, seed: int) -> pd.DataFrame:
+def expected_rna(cells: SimulatedCells, tissue: Tissue, seed: int) -> pd.DataFrame:
     """Each marker's gene follows its protein; other genes are raised in some populations."""
     genes = list(genes_of(tissue.markers, {}).values())
     names = cells.population.categories
@@ -37,7 +37,7 @@ def expected_rna(cells: Cells, tissue: Tissue, seed: int) -> pd.DataFrame:
 
 
 def sequence(
-    cells: Cells, markers: list[str], rna: pd.DataFrame, random: np.random.Generator
+    cells: SimulatedCells, markers: list[str], rna: pd.DataFrame, random: np.random.Generator
 ) -> AnnData:
     depth = random.lognormal(0, 0.25, (len(rna), 1))
     counts = random.poisson(depth * rna * random.gamma(5, 1 / 5, rna.shape))

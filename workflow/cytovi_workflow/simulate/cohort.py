@@ -16,7 +16,7 @@ CHUNK = 100_000
 
 
 @dataclass
-class Cells:
+class SimulatedCells:
     population: pd.Categorical
     pseudotime: np.ndarray
     scatter: np.ndarray
@@ -55,7 +55,7 @@ class Cohort:
     def n_events(self, specimen: Specimen) -> int:
         return specimen.events or self.settings.events
 
-    def draw(self, specimen: Specimen) -> Iterator[Cells]:
+    def draw(self, specimen: Specimen) -> Iterator[SimulatedCells]:
         """A specimen's cells, in chunks."""
         tissue = self.tissue
         random = stream(self.settings.seed, "cells", specimen.sample)
@@ -73,7 +73,7 @@ class Cohort:
             truth *= spread[which, step]
             truth += levels[which, step] + size * size_effect[which, step]
             jitter = random.standard_normal((len(which), 2), np.float32)
-            yield Cells(
+            yield SimulatedCells(
                 population=names[which],
                 pseudotime=tissue.pseudotime[which, step],
                 scatter=scatter[which] * np.exp(0.08 * size + 0.07 * jitter),

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.ingest.request import TECHNOLOGIES
-from cytovi_workflow.samples import Sample
-from cytovi_workflow.sheets import column_key
+from cytovi_workflow.sheets.reading import column_key
+from cytovi_workflow.sheets.samples import Sample
 
 FOLDER = Path("simulated")
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.fcs.write import write_fcs
-from cytovi_workflow.simulate.cohort import Cells, Cohort
+from cytovi_workflow.formats.fcs.write import write_fcs
+from cytovi_workflow.simulate.cohort import Cohort, SimulatedCells
 from cytovi_workflow.simulate.design import Specimen
 from cytovi_workflow.simulate.instruments import ARTEFACTS, EVENTS_PER_SECOND, acquire, layout
 from cytovi_workflow.simulate.tissue import stream
 
 
-def _truth(cells: Cells, artefact: np.ndarray, markers: list[str] | None) -> pd.DataFrame:
+def _truth(cells: SimulatedCells, artefact: np.ndarray, markers: list[str] | None) -> pd.DataFrame:
     table = pd.DataFrame(
         {"population": cells.population, "artefact": pd.Categorical.from_codes(artefact, ARTEFACTS)}
     )
@@ -25,7 +25,7 @@ def _truth(cells: Cells, artefact: np.ndarray, markers: list[str] | None) -> pd.
 
 def _write_fcs(
     cohort: Cohort, specimen: Specimen, file: Path
-) -> Iterator[tuple[Cells, np.ndarray]]:
+) -> Iterator[tuple[SimulatedCells, np.ndarray]]:
     random = stream(cohort.settings.seed, "instrument", specimen.sample)
     channels = layout(specimen.technology, cohort.markers(specimen))
     values = np.empty((cohort.n_events(specimen), len(channels.detectors)), np.float32)
@@ -41,7 +41,7 @@ def _write_fcs(
 
 def _write_h5ad(
     cohort: Cohort, specimen: Specimen, file: Path
-) -> Iterator[tuple[Cells, np.ndarray]]:
+) -> Iterator[tuple[SimulatedCells, np.ndarray]]:
     import anndata
 
     from cytovi_workflow.simulate.citeseq import expected_rna, sequence

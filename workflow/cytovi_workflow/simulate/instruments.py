@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytovi_workflow.errors import WorkflowError
-from cytovi_workflow.simulate.cohort import Cells
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.simulate.cohort import SimulatedCells
 
 COFACTORS = {"flow": 500, "cytof": 5, "citeseq": 5}
 ARTEFACTS = ["none", "dead", "doublet"]
@@ -21,7 +21,7 @@ METALS = [
 
 
 @dataclass
-class Layout:
+class ChannelLayout:
     """The channels of a file. Time comes last."""
 
     detectors: list[str]
@@ -35,16 +35,16 @@ def spillover(size: int) -> np.ndarray:
     return np.sum([share * np.eye(size, k=offset) for offset, share in leaks.items()], axis=0)
 
 
-def layout(technology: str, markers: list[str]) -> Layout:
+def layout(technology: str, markers: list[str]) -> ChannelLayout:
     if technology == "cytof":
         if len(markers) > len(METALS):
             raise WorkflowError(f"A simulated CyTOF panel holds at most {len(METALS)} markers.")
         detectors = [f"{metal}Di" for metal in [*METALS[: len(markers)], "Pt195", "Ir191", "Ir193"]]
         names = [*markers, "Cisplatin", "DNA1", "DNA2", ""]
-        return Layout([*detectors, "Time"], names, {"$CYT": "Simulated CyTOF"})
+        return ChannelLayout([*detectors, "Time"], names, {"$CYT": "Simulated CyTOF"})
     dyes = [f"FL{number + 1}-A" for number in range(len(markers) + 1)]
     matrix = [f"{value:g}" for value in spillover(len(dyes)).flat]
-    return Layout(
+    return ChannelLayout(
         [*dyes, "FSC-A", "FSC-H", "SSC-A", "Time"],
         [*markers, "Viability", "", "", "", ""],
         {
@@ -56,7 +56,7 @@ def layout(technology: str, markers: list[str]) -> Layout:
 
 
 def acquire(
-    technology: str, cells: Cells, artefact_share: float, random: np.random.Generator
+    technology: str, cells: SimulatedCells, artefact_share: float, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """All channels but time, and each event's index into `ARTEFACTS`."""
     count = len(cells.stained)

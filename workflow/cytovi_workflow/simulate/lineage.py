@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from cytovi_workflow.simulate.tissue import NEGATIVE, PROGRESS, Population, Tissue, stream, switch
+from cytovi_workflow.simulate.tissue import (
+    NEGATIVE,
+    PROGRESS,
+    Phenotype,
+    Tissue,
+    stream,
+    switch,
+)
 
 BACKBONE = ["CD34", "CD38", "CD45", "CD19", "CD33"]
 FATES = ["Lymphoid", "Myeloid"]
@@ -55,7 +62,7 @@ def lineage(n_markers: int, backbone: int, seed: int) -> Tissue:
             _trend(marker, time, fate_of[marker] == fate if marker in fate_of else None, seed)
             for marker in markers
         ]
-        populations.append(Population(name, end - start))
+        populations.append(Phenotype(name, end - start))
         paths.append(NEGATIVE + np.column_stack(trends))
         pseudotime.append(time)
     return Tissue(

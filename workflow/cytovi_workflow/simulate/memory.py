@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.config.analyses import Simulation
+from cytovi_workflow.core import keys
 from cytovi_workflow.simulate.cohort import Cohort
 from cytovi_workflow.simulate.design import Specimen, crossed_design
 from cytovi_workflow.simulate.instruments import COFACTORS

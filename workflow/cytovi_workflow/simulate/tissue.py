@@ -21,7 +21,7 @@ def switch(progress: np.ndarray, at: float, width: float = 0.12) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Population:
+class Phenotype:
     name: str
     share: float
     levels: dict[str, float | tuple[float, float]] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Tissue:
     markers: list[str]
     """The backbone comes first."""
     backbone: int
-    populations: list[Population]
+    populations: list[Phenotype]
     """Several may share a name, as kappa and lambda B cells do."""
     paths: np.ndarray
     """Populations by steps by markers."""
@@ -58,7 +58,11 @@ class Tissue:
 
 
 def tissue_of(
-    populations: list[Population], named: list[str], n_markers: int, backbone: int, seed: int
+    populations: list[Phenotype],
+    named: list[str],
+    n_markers: int,
+    backbone: int,
+    seed: int,
 ) -> Tissue:
     """Markers beyond the named ones are expressed by a random third of the populations."""
     markers = named[:n_markers] + [f"M{i + 1:03}" for i in range(len(named), n_markers)]
@@ -69,6 +73,6 @@ def tissue_of(
             random = stream(seed, "level", population.name, marker)
             if random.random() < 1 / 3:
                 levels[marker] = (random.uniform(1, 4), random.uniform(1, 4))
-        paths.append(Population(population.name, population.share, levels).path(markers, seed))
+        paths.append(Phenotype(population.name, population.share, levels).path(markers, seed))
     pseudotime = np.tile(PROGRESS, (len(populations), 1))
     return Tissue(markers, backbone, populations, np.stack(paths), pseudotime)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.inputs import shared_markers, shared_values, z_scores
 from cytovi_workflow.config.model import Recipe, Scaling
-from cytovi_workflow.scaling import Scaler
+from cytovi_workflow.core import keys
+from cytovi_workflow.model.scaling import Scaler
 
 COVARIATE = "protected_covariate"
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.combat import combat, indicators
 from cytovi_workflow.benchmark.comparators.base import COVARIATE, Integrated, Options, peer_input
 from cytovi_workflow.benchmark.inputs import codes, z_scores
 from cytovi_workflow.benchmark.som import som_nodes
+from cytovi_workflow.core import keys
 
 CELLS_PER_LEVEL = 5
 

@@ -3,10 +3,10 @@
 import numpy as np
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.comparators.base import Integrated, Options
 from cytovi_workflow.benchmark.inputs import shared_markers
 from cytovi_workflow.config.model import Outputs
+from cytovi_workflow.core import keys
 
 
 def as_integrated(cells: AnnData, latent: np.ndarray, corrected: np.ndarray) -> Integrated:

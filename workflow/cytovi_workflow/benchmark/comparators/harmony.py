@@ -3,9 +3,9 @@
 import numpy as np
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.comparators.base import Integrated, Options, peer_input
 from cytovi_workflow.benchmark.inputs import codes
+from cytovi_workflow.core import keys
 
 
 def integrate(cells: AnnData, options: Options) -> Integrated:

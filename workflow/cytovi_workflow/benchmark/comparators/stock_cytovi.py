@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.comparators.base import Integrated, Options, peer_input
+from cytovi_workflow.core import keys
 
 # With the default of 400, training stops early during the warm-up and corrects next to nothing.
 WARM_UP_EPOCHS = 50

@@ -7,13 +7,13 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.figures import heatmap
 from cytovi_workflow.benchmark.inputs import find_markers, shared_markers
 from cytovi_workflow.benchmark.integration import Row
 from cytovi_workflow.benchmark.refit import refit
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Outputs, Recipe
+from cytovi_workflow.core import keys
 
 TITLE = "Robustness to the loss of a backbone marker"
 CAPTION = (

@@ -7,12 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.figures import lines
 from cytovi_workflow.benchmark.integration import Row, score_embedding
 from cytovi_workflow.benchmark.refit import refit
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.core import keys
 
 TITLE = "Robustness to the model's size"
 CAPTION = "The model was refitted over a grid of latent and hidden sizes."

@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.figures import lines, titled
 from cytovi_workflow.benchmark.graph import exact_neighbours
 from cytovi_workflow.benchmark.inputs import shared_values
@@ -16,6 +15,7 @@ from cytovi_workflow.benchmark.plan import OURS
 from cytovi_workflow.benchmark.refit import refit
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Outputs, Recipe
+from cytovi_workflow.core import keys
 
 TITLE = "Robustness to noise"
 CAPTION = (

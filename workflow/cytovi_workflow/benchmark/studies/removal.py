@@ -6,7 +6,6 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from cytovi_workflow import keys
 from cytovi_workflow.benchmark.comparators.base import Options
 from cytovi_workflow.benchmark.figures import bars, titled
 from cytovi_workflow.benchmark.inputs import codes, labelled_rows, shared_values
@@ -14,7 +13,8 @@ from cytovi_workflow.benchmark.integration import METHODS, Row, unlabelled
 from cytovi_workflow.benchmark.leak import NEIGHBOURS, removal_scores
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.errors import WorkflowError
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError
 
 TITLE = "Robustness to a cell type that one batch lacks"
 CAPTION = (

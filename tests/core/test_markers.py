@@ -1,0 +1,90 @@
+import pytest
+
+from cytovi_workflow.core.markers import marker_key, marker_name
+from cytovi_workflow.ingest.channels import assign_channels
+from cytovi_workflow.ingest.request import MarkerRow
+
+SPELLINGS = [
+    ["CD11b", "209Bi_CD11b", "cd11b", "CD11b BV421", "BV421-CD11b", "CD11b (Bi209Di)", "CD11b-AB"],
+    ["HLA-DR", "HLADR", "HLA DR-FITC", "174Yb_HLA-DR", "HLA.DR", "HLA-DR APC-Cy7"],
+    ["CCR7", "CD197", "167Er_CD197_CCR7", "CD197 (CCR7) PE-Dazzle594", "CCR7_TotalSeqB"],
+    ["CD45RA", "CD45RA Alexa Fluor™ 700", "CD45RA;FITC;530/30@488/B", "CD45RA PerCP-Cy5.5"],
+    ["CD45RO"],
+    ["CD45", "89Y_CD45", "anti-human CD45", "Cd112_CD45"],
+    ["CD45.1"],
+    ["CD45.2"],
+    ["CD112", "CD112 PE"],
+    ["CD142"],
+    ["CD14_2"],
+    ["CD14"],
+    ["CD8", "CD8a", "CD8\N{GREEK SMALL LETTER ALPHA}"],
+    ["CD8b"],
+    ["TCRgd", "TCR\u03b3δ", "gdTCR"],
+    ["TCR-AB", "TCRab"],
+    ["NK1.1", "NK1/1"],
+    ["B220", "CD45R"],
+    ["PD-1", "CD279"],
+    ["PD-L1"],
+]
+
+
+def test_spellings_join_and_markers_stay_apart():
+    keys = [set(map(marker_key, spellings)) for spellings in SPELLINGS]
+    assert [
+        spellings for spellings, found in zip(SPELLINGS, keys, strict=True) if len(found) > 1
+    ] == []
+    assert len(set.union(*keys)) == len(SPELLINGS)
+    assert marker_name("141Pr_CD196_CCR6") == "CD196"
+
+
+def roles(names, *rows):
+    detectors, stains = zip(*(name.partition(":")[::2] for name in names), strict=True)
+    channels, _ = assign_channels(detectors, stains, [MarkerRow(**row) for row in rows])
+    return [channel.name if channel.role == "marker" else channel.role for channel in channels]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"Time": "time", "FSC-A": "scatter", "SS Log": "scatter", "FITC-A:CD3": "CD3"},
+        {
+            "DAPI-A:CD4": "CD4",
+            "V1-A:Zombie NIR": "viability",
+            "PE-A": "ignore",
+            "FL2-A:B7-H3": "B7-H3",
+        },
+        {"BL1-A:CD3-FITC-A": "CD3", "BL1-H:CD3-FITC-H": "ignore", "YL1-A:HLA-A": "HLA-A"},
+        {"PE-A:CD3": "ignore", "Comp-PE-A:CD3": "CD3", "AF-A": "ignore"},
+        {
+            "Ir191Di:191Ir": "dna",
+            "Pd102Di:BC1": "barcode",
+            "Ce140Di:140Ce_Bead": "bead",
+            "Y89Di:CD45": "CD45",
+        },
+        {
+            "Event_length": "length",
+            "Pt195Di:195Pt": "ignore",
+            "Center": "ignore",
+            "Nd142Di:CD19": "CD19",
+        },
+        {"FSC-H": "scatter", "FL1-H": "FL1-H", "FL2-H": "FL2-H"},
+        {"FL1-A:CD303": "CD303", "B515-A": "ignore", "FL3-A:B220": "B220", "FL4-A:gp350": "gp350"},
+        {"FL1-H:CD3": "CD3", "FL1-A": "ignore"},
+        {"Cd112Di:CD14": "CD14", "Cd114Di:CD14": "CD14_2"},
+    ],
+)
+def test_roles(expected):
+    assert roles(expected) == list(expected.values())
+
+
+def test_the_sheet_names_swaps_and_switches_channels():
+    names = ["FSC-A", "FL1-A:CD4 FITC", "FL2-A:CD8", "FL3-A", "FL4-A:CD197"]
+    assert roles(
+        names,
+        {"channel": "fsc-a", "role": "Marker"},
+        {"channel": "CD4", "marker": "CD8"},
+        {"channel": "CD8", "marker": "CD4"},
+        {"channel": "FL3-A", "marker": "CD19"},
+        {"channel": "CCR7", "role": "unusable"},
+        {"channel": "CD197", "marker": "CD197", "role": "marker"},
+    ) == ["FSC-A", "CD8", "CD4", "CD19", "unusable"]

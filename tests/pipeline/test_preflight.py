@@ -1,0 +1,115 @@
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+
+from cytovi_workflow.config.model import Model
+from cytovi_workflow.config.root import load_config
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.ingest.request import Inputs, MarkerRow, read_marker_sheet
+from cytovi_workflow.ingest.sample import ingest_sample
+from cytovi_workflow.pipeline.new_project import draft_analysis
+from cytovi_workflow.pipeline.preflight import input_problems
+from cytovi_workflow.sheets.samples import read_samples
+from instruments import float_file, flow_events
+
+
+def test_every_problem_is_listed_at_once(tmp_path):
+    for seed, name in enumerate("abc"):
+        float_file(tmp_path / f"{name}.fcs", flow_events(300, seed))
+    shown = {name: np.arcsinh(values / 500) for name, values in flow_events(300).items()}
+    float_file(tmp_path / "shown.fcs", shown)
+    float_file(tmp_path / "apart.fcs", flow_events(300, 9, ["CD3", "CD19", "CD20"]))
+    shutil.copy(tmp_path / "c.fcs", tmp_path / "copy.fcs")
+    (tmp_path / "cut.fcs").write_bytes((tmp_path / "a.fcs").read_bytes()[:-500])
+    (tmp_path / "l.csv").write_text("label\nT\n")
+    rows = ["a,a.fcs,X,l.csv,4", "a,b.fcs,x,,5", "c,c.fcs,,,old", "lost,B.fcs,X,,6"]
+    rows += [f"{name},{name}.fcs,X,,7" for name in ("copy", "cut", "shown", "apart")]
+    (tmp_path / "s.csv").write_text("\n".join(["sample,file,batch,labels,age", *rows]))
+    inputs = Inputs(
+        rows=[MarkerRow(channel="CD4", role="markr"), MarkerRow(channel="CD8", batch="Y")]
+    )
+    model = Model(continuous_covariates=["age"], categorical_covariates=["bach"])
+    problems = input_problems(read_samples(tmp_path / "s.csv"), inputs, model)
+    causes = [
+        "Duplicate sample 'a'",
+        "'batch' is blank for 'c'",
+        "'X', 'x', which differ only in case",
+        "'bach' is not a column of the sample sheet: did you mean 'batch'?",
+        "holds 'old'",
+        "names the batch 'Y'",
+        "has 1 rows for 300 events",
+        "B.fcs is missing: did you mean 'b.fcs'?",
+        "cut.fcs is truncated",
+        "Sample 'shown': The values look already transformed",
+        "'c', 'copy' are the same file twice",
+        "the role 'markr'",
+        "the only shared markers are 'CD3'",
+    ]
+    assert [cause for cause in causes if not any(cause in problem for problem in problems)] == []
+    assert len(problems) == len(causes)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "model", "cause"),
+    [
+        ({"rows": [{"channel": "CD33"}]}, {}, "channels that its samples lack: 'CD33'"),
+        ({"cleaning": {"gates": [{"channel": "CD45", "min": 1}]}}, {}, "needs the channel 'CD45'"),
+        ({}, {"encoder_markers": ["cd3", "CD44"]}, "'CD44': did you mean 'CD4'?"),
+    ],
+)
+def test_settings_that_do_not_fit_the_files(tmp_path, inputs, model, cause):
+    float_file(tmp_path / "a.fcs", flow_events(300))
+    (tmp_path / "s.csv").write_text("sample,file\na,a.fcs\n")
+    (problem,) = input_problems(read_samples(tmp_path / "s.csv"), Inputs(**inputs), Model(**model))
+    assert cause in problem
+
+
+def test_of_the_real_sets_only_the_transformed_ones_are_refused(real_data):
+    refused = {
+        sheet.parent.name: problems[0]
+        for sheet in real_data.glob("*/samples.tsv")
+        if (problems := input_problems(read_samples(sheet), Inputs(), Model()))
+    }
+    assert set(refused) == {"hipc_tcell", "flowcap_aml_tubes"}
+    assert all("already transformed" in problem for problem in refused.values())
+
+
+def drafted_markers(folder):
+    config = load_config(yaml.safe_load((folder / "config.yaml").read_text()))
+    samples = read_samples(folder / config.samples)
+    inputs = Inputs(rows=read_marker_sheet(folder / config.markers), transform=config.transform)
+    assert input_problems(samples, inputs, config.model) == []
+    return {s.name: ingest_sample(inputs.request(s))[0].header.markers for s in samples}
+
+
+def test_a_draft_passes_preflight_and_overwrites_nothing(tmp_path):
+    for seed, day in enumerate(["day 1", "day 2"]):
+        (tmp_path / "fcs" / day).mkdir(parents=True)
+        markers = ["CD3", "CD4 PE", "CD8", ["CD19", "=cmd"][seed]]
+        float_file(tmp_path / "fcs" / day / "A1.001", flow_events(300, seed, markers))
+    (tmp_path / "fcs/notes.txt").write_text("Not a sample.")
+    _, _, sheet = draft_analysis(tmp_path / "study", tmp_path / "fcs")
+    assert drafted_markers(tmp_path / "study") == {
+        "day 1_A1.001": ["CD3", "CD4", "CD8", "CD19"],
+        "day 2_A1.001": ["CD3", "CD4", "CD8", "=cmd"],
+    }
+    assert "\n=cmd" not in sheet.read_text()
+    sheet.write_text("mine")
+    with pytest.raises(WorkflowError, match="already has"):
+        draft_analysis(tmp_path / "study", tmp_path / "fcs")
+    assert sheet.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "backbone"),
+    [
+        ("metacyto_panels", {"CD3", "CD4", "CD28", "CCR7"}),
+        ("flowcap_aml_tubes", {"FS Lin", "SS Log", "CD45"}),
+        ("hipc_tcell", {"CCR7", "CD4", "CD45RA", "CD3", "HLADR", "CD38", "CD8"}),
+    ],
+)
+def test_drafts_of_real_cohorts_need_no_edit(real_data, tmp_path, name, backbone):
+    draft_analysis(tmp_path, real_data / name)
+    assert set.intersection(*map(set, drafted_markers(tmp_path).values())) == backbone

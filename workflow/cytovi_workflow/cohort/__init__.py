@@ -1,0 +1,1 @@
+"""Samples joined into panels, and the balanced subsample."""

@@ -1,0 +1,1 @@
+"""What every layer uses: keys, errors, marker names, neighbours and sampling."""

@@ -1,0 +1,13 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class WorkflowError(ValueError):
+    """Something the user can put right. Steps print its message without a traceback."""
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """Names for a message, cut short."""
+    listed = [f"'{name}'" for name in dict.fromkeys(names)]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

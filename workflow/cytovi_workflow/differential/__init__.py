@@ -1,1 +1,0 @@
-"""Comparisons between samples and between cells, and names for clusters."""

@@ -1,0 +1,1 @@
+"""FCS, CSV and HDF5 files, in and out."""

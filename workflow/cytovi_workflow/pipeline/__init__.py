@@ -1,0 +1,1 @@
+"""The command, preflight, the steps, and how rules call them."""

@@ -1,0 +1,78 @@
+"""The `cytovi-workflow` command."""
+
+import argparse
+import logging
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from cytovi_workflow import SNAKEFILE, __version__
+from cytovi_workflow.core.errors import WorkflowError
+
+
+def init(directory: Path, fcs: Path) -> None:
+    from cytovi_workflow.pipeline.new_project import draft_analysis
+
+    written = draft_analysis(directory, fcs)
+    profile = directory.resolve() / "slurm"
+    if not profile.exists():
+        profile.mkdir()
+        written.append(
+            shutil.copyfile(
+                Path(SNAKEFILE).parent / "profiles/slurm/config.yaml", profile / "config.yaml"
+            )
+        )
+    print(*(f"Wrote {path}" for path in written), sep="\n")
+    print(f"Check them, then: cytovi-workflow run {directory} [--profile slurm]")
+
+
+def snakemake_arguments(directory: Path, options: list[str]) -> list[str]:
+    """The user's options, the workflow, the config and, unless they say otherwise, all cores."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--cores", "-c", "--jobs", "-j", "--profile", "--executor", "-e", nargs="?")
+    parser.add_argument("--configfile", "--configfiles", nargs="+", default=[])
+    given, _ = parser.parse_known_args(options)
+    end = options.index("--") if "--" in options else len(options)
+    ours = ["--configfile", str(directory / "config.yaml"), *given.configfile]
+    if given.cores is None and "SNAKEMAKE_PROFILE" not in os.environ:
+        ours += ["--cores", "all"]
+    ours += ["--snakefile", SNAKEFILE, "--directory", str(directory)]
+    return [*options[:end], *ours, *options[end:]]
+
+
+def run(directory: Path, options: list[str]) -> None:
+    if not (directory / "config.yaml").is_file():
+        raise WorkflowError(
+            f"There is no config.yaml in {directory}. "
+            f"Draft one with: cytovi-workflow init {directory} --fcs FOLDER"
+        )
+    arguments = snakemake_arguments(directory.resolve(), options)
+    # Snakemake looks for `--profile slurm` where it was started.
+    os.chdir(directory)
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *arguments])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="cytovi-workflow", description="From a cohort's raw cytometry files to CytoVI results."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    drafting = commands.add_parser("init", help="draft a config, sheets and a Slurm profile")
+    drafting.add_argument("directory", metavar="DIR", type=Path, help="the new analysis")
+    drafting.add_argument("--fcs", metavar="FOLDER", type=Path, required=True, help="its FCS files")
+    running = commands.add_parser("run", help="run DIR/config.yaml")
+    running.add_argument("directory", metavar="DIR", type=Path, help="the analysis")
+    running.add_argument(
+        "options", nargs=argparse.REMAINDER, help="for Snakemake; relative paths start at DIR"
+    )
+    given = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    try:
+        if given.command == "init":
+            init(given.directory, given.fcs)
+        else:
+            run(given.directory, given.options)
+    except (WorkflowError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,171 @@
+"""What the Snakemake rules call. Every Slurm job loads this again, so it imports nothing heavy."""
+
+import hashlib
+import json
+import re
+import shlex
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from cytovi_workflow import __version__
+from cytovi_workflow.core.errors import WorkflowError
+
+PACKAGE = Path(__file__).resolve().parent.parent
+JOBS = Path(".snakemake/jobs")
+GPU_REQUESTS: dict[str, dict[str, Any]] = {
+    "gpus": {"gpu": 1},
+    "gres": {"gres": "gpu:1"},
+    "none": {},
+}
+SAMPLES_PER_JOB = 100
+# Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
+MEGABYTES_PER_JOB, MOST_JOBS_BY_SIZE = 500, 8
+IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _imported_files(source: Path) -> frozenset[Path]:
+    candidates = []
+    for module, names in IMPORT.findall(source.read_text("utf-8")):
+        base = PACKAGE.joinpath(*module.split("."))
+        candidates += [base.with_suffix(".py"), base / "__init__.py"]
+        candidates += [base / f"{name}.py" for name in re.findall(r"\w+", names)]
+    return frozenset(
+        path for path in candidates if path.is_file() and path.parent != PACKAGE.parent
+    )
+
+
+def _digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
+
+
+@cache
+def code_hash(step: str) -> str:
+    """Of a step's module and all it imports from this package, which Snakemake cannot see."""
+    seen, pending = set(), {PACKAGE / "pipeline/steps" / f"{step}.py"}
+    while pending:
+        source = pending.pop()
+        seen.add(source)
+        pending |= _imported_files(source) - seen - {PACKAGE / "__init__.py"}
+    return _digest(seen)
+
+
+def workflow_version() -> str:
+    """With a hash of the code, since a checkout changes between releases."""
+    return f"{__version__}+{_digest(PACKAGE.rglob('*.py'))}"
+
+
+def _named(files: Any) -> dict[str, Any]:
+    return {
+        name: str(value) if isinstance(value, str) else [str(path) for path in value]
+        for name, value in files.items()
+    }
+
+
+def _job_file(job: str) -> Path:
+    """Not in the command, which Snakemake prints on failure and stores once for each output."""
+    path = JOBS / f"{hashlib.sha256(job.encode()).hexdigest()[:24]}.json"
+    if not path.exists():
+        JOBS.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        partial.write_text(job)
+        partial.replace(path)
+    return path
+
+
+def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Callable[..., str]]:
+    """The `params` of a rule that calls `steps/<name>.py`'s `run`.
+
+    `run` gets the rule's named inputs, its named outputs and `settings` as keywords. A setting may
+    be a function of the wildcards. The rule runs again when its settings or its code change.
+    """
+
+    resolved: dict[tuple[str, ...], Any] = {}
+
+    def resolve(wildcards: Any) -> Any:
+        if (job := tuple(wildcards)) not in resolved:
+            values = {key: x(wildcards) if callable(x) else x for key, x in settings.items()}
+            resolved[job] = to_jsonable_python(values)
+        return resolved[job]
+
+    def fingerprint(wildcards: Any) -> str:
+        text = json.dumps(resolve(wildcards), sort_keys=True)
+        return f"{hashlib.sha256(text.encode()).hexdigest()[:16]} {code_hash(name)}"
+
+    # Snakemake does not track a param that takes `threads`, so a moved interpreter reruns nothing.
+    def command(wildcards: Any, input: Any, output: Any, threads: int) -> str:
+        job = {
+            "step": name,
+            "arguments": resolve(wildcards) | _named(input),
+            "outputs": _named(output),
+            "threads": threads,
+        }
+        python = "python" if use_conda else sys.executable
+        launch = shlex.join([python, "-P", str(PACKAGE / "pipeline/launch.py")])
+        return f"{launch} < {_job_file(json.dumps(job))}"
+
+    return {"fingerprint": fingerprint, "command": command}
+
+
+def _megabytes(files: Iterable[str]) -> float:
+    """Not `input.size_mb`, which starts an event loop, and warns where one is running."""
+    return sum(Path(file).stat().st_size for file in files) / 1e6
+
+
+def needs(
+    memory_mb: int, minutes: int, *, memory_per_mb: float = 0, minutes_per_gb: float = 0
+) -> dict[str, Callable[..., int]]:
+    """The `resources` of a rule: a base plus a share of its input's size, doubled on each retry."""
+
+    def memory(wildcards: Any, input: Any, attempt: int) -> int:
+        return int((memory_mb + memory_per_mb * _megabytes(input)) * 2 ** (attempt - 1))
+
+    def runtime(wildcards: Any, input: Any, attempt: int) -> int:
+        return int((minutes + minutes_per_gb * _megabytes(input) / 1000) * 2 ** (attempt - 1))
+
+    return {"mem_mb": memory, "runtime": runtime}
+
+
+def gpu_resources(
+    defaults: Mapping[str, Any], wanted: Callable[[Any], bool]
+) -> dict[str, Callable[[Any], Any]]:
+    """The `resources` that ask for one GPU, for the jobs whose wildcards are `wanted`.
+
+    The site says how in its profile's `default-resources`. Its `set-resources` could not: that
+    misses the renamed rules of a module, and cannot know whether a job will use a GPU.
+    """
+    site = {name: str(resource.raw).strip("'\"") for name, resource in defaults.items()}
+    if (request := site.get("gpu_request", "gpus")) not in GPU_REQUESTS:
+        raise WorkflowError(f"The profile's gpu_request is '{request}': use gpus, gres or none.")
+    asked = GPU_REQUESTS[request]
+    if asked and "gpu_type" in site:
+        kind = site["gpu_type"]
+        asked = asked | ({"gres": f"gpu:{kind}:1"} if request == "gres" else {"gpu_model": kind})
+    if asked and "gpu_partition" in site:
+        asked = asked | {"slurm_partition": site["gpu_partition"]}
+
+    def resource(name: str) -> Callable[[Any], Any]:
+        return lambda wildcards: asked[name] if wanted(wildcards) else site.get(name)
+
+    return {name: resource(name) for name in asked}
+
+
+def shares(rule: str, samples: int, files: Iterable[str] = ()) -> dict[str, slice]:
+    """Rule names, each with its share of the samples, for a step that writes a file per sample.
+
+    Snakemake records every input with every output, so one job's cost grows with their product.
+    The samples' `files` must have the same size whenever the rules are read.
+    """
+    size = _megabytes(file for file in files if Path(file).is_file())
+    jobs = min(MOST_JOBS_BY_SIZE, 1 + int(size / MEGABYTES_PER_JOB))
+    each = min(SAMPLES_PER_JOB, -(-samples // jobs))
+    return {
+        f"{rule}_{number}" if start else rule: slice(start, start + each)
+        for number, start in enumerate(range(0, samples, each), 1)
+    }

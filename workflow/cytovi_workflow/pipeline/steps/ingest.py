@@ -1,0 +1,32 @@
+"""Read, compensate, clean and transform one sample."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.store import write_events
+from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.ingest.sample import ingest_sample
+
+log = logging.getLogger(__name__)
+
+
+def run(request: Request, population: list[Path], events: Path) -> None:
+    try:
+        kept, record = ingest_sample(request, np.load(population[0]) if population else None)
+    except WorkflowError as error:
+        raise WorkflowError(f"{request.file}: {error}") from None
+    write_events(events, kept, record.model_dump_json())
+    for note in record.notes:
+        log.warning("%s: %s", request.file, note)
+    log.info(
+        "%s: %s, %d markers, kept %d of %d events; compensation %s.",
+        request.file,
+        kept.header.technology,
+        len(kept.header.markers),
+        kept.header.n_events,
+        record.events_in_file,
+        record.compensation,
+    )

@@ -1,0 +1,1 @@
+"""Lineages, cell types, clusters and labels."""

@@ -1,0 +1,58 @@
+"""Clusters and UMAP: found on landmark cells, then extended to any event."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.neighbours import NeighbourIndex, vote
+from cytovi_workflow.core.sampling import Typical, even_cap, rare_rows, uniform_rows
+from cytovi_workflow.populations.clustering import by_size, leiden, umap
+
+PLACING_NEIGHBOURS = 5
+
+
+def choose_landmarks(cells: AnnData, total: int, seed: int) -> np.ndarray:
+    """Rows that stand for the cells: even over samples, with rare states and labels kept."""
+    rng, latent, obs = np.random.default_rng(seed), cells.obsm[keys.LATENT], cells.obs
+    if cells.n_obs <= total:
+        return np.arange(cells.n_obs)
+    samples = list(obs.groupby(keys.SAMPLE, observed=True).indices.values())
+    cap = even_cap(np.array([len(rows) for rows in samples]), total)
+    drawn = np.concatenate([rows[uniform_rows(len(rows), cap, rng)] for rows in samples])
+    labels = obs[keys.LABEL].cat.codes.to_numpy() if keys.LABEL in obs else np.full(len(obs), -1)
+    rare = rare_rows(drawn, Typical(latent[drawn], seed).distance(latent), labels, rng)
+    return np.union1d(np.union1d(drawn, rare), np.flatnonzero(obs[keys.TOP_UP]))
+
+
+class Landmarks:
+    """Cells with a cluster and a UMAP position, which other events take from the nearest ones."""
+
+    def __init__(
+        self, latent: np.ndarray, clusters: np.ndarray, positions: np.ndarray, seed: int
+    ) -> None:
+        self.index = NeighbourIndex(latent, seed)
+        self.clusters, self.positions = clusters, positions
+
+    def place(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each event's cluster, UMAP position and nearest landmark."""
+        distances, indices = self.index.search(latent, PLACING_NEIGHBOURS)
+        clusters, _ = vote(self.clusters, indices)
+        # Neighbours in other clusters would pull an event into the gap between islands.
+        weights = (self.clusters[indices] == clusters[:, None]) / (distances**4 + 1e-12)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return clusters, np.einsum("ck,ckd->cd", weights, self.positions[indices]), indices[:, 0]
+
+
+def cluster_cells(cells: AnnData, settings: Clustering, seed: int) -> None:
+    """Add clusters and a UMAP to cells that have a latent."""
+    latent, rows = cells.obsm[keys.LATENT], choose_landmarks(cells, settings.cells, seed)
+    found, positions = leiden(latent[rows], settings, seed), umap(latent[rows], seed)
+    clusters, cells.obsm[keys.UMAP], _ = Landmarks(latent[rows], found, positions, seed).place(
+        latent
+    )
+    clusters[rows], cells.obsm[keys.UMAP][rows] = found, positions
+    names = [str(code) for code in range(found.max() + 1)]
+    cells.obs[keys.CLUSTER] = pd.Categorical.from_codes(by_size(clusters), names)
+    cells.obs[keys.LANDMARK] = np.isin(np.arange(cells.n_obs), rows)

@@ -1,1 +1,0 @@
-"""The sections about the cohort, the model, batch correction and the clusters."""

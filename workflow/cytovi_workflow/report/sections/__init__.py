@@ -1,0 +1,1 @@
+"""Every figure and summary, one section of the report a file."""

@@ -1,0 +1,131 @@
+"""The model as it was really fitted: its methods, its settings and its training curve."""
+
+import json
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cytovi_workflow.config.model import Recipe, Training
+from cytovi_workflow.core.errors import some
+from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections.cohort import counted
+from cytovi_workflow.report.style import OKABE_ITO, panels
+
+CYTOVI = (
+    "Ingelfinger et al. CytoVI: deep generative modeling of antibody-based single cell data. "
+    "Nat Methods. doi:10.1038/s41592-026-03224-5."
+)
+SCVI_TOOLS = (
+    "Gayoso A et al. A Python library for probabilistic analysis of single-cell omics data. "
+    "Nat Biotechnol 40, 163-166 (2022)."
+)
+SCALINGS = {
+    "quantile": "between their 0.1% and 99.9% quantiles",
+    "minmax": "between their minimum and maximum",
+    "zscore": "to z-scores",
+    "rank": "to ranks",
+}
+PRIORS = {
+    "mixture": "a Gaussian mixture",
+    "isotropic": "an isotropic",
+    "labels": "a label-informed",
+}
+IMPUTERS = {
+    "head": "by a neural network from the latent, the shared markers and the batch",
+    "decoder": "as the decoder's mean over posterior draws",
+}
+CURVES = {"elbo": "ELBO", "reconstruction": "Reconstruction loss", "kl": "KL divergence"}
+
+
+def read_description(model: Path) -> tuple[Recipe, Layout]:
+    description = json.loads((model / "model.json").read_bytes())
+    return Recipe.model_validate(description["recipe"]), Layout(**description["layout"])
+
+
+def _training_curves(curve: pd.DataFrame) -> Figure:
+    figure, grid = panels(len(CURVES), size=(3, 2.2))
+    for axes, (column, title) in zip(grid, CURVES.items(), strict=True):
+        axes.plot(curve["step"], curve[column], ".-", color=OKABE_ITO[0], lw=1, ms=3)
+        axes.set(title=title, xlabel="step", xlim=(0, None))
+        axes.locator_params(nbins=4)
+    grid[0].set_ylabel("nats per cell")
+    return figure
+
+
+def _penalties(training: Training, layout: Layout) -> Iterator[str]:
+    """Only those that had something to act on."""
+    mixed, weight = training.adversary, training.adversary_weight
+    if mixed != "none" and weight and layout.level_of_groups(mixed).any():
+        yield f"An adversarial classifier of {mixed} was trained with it (weight {weight:g})."
+    added = []
+    if training.rigidity:
+        added.append(
+            f"keeps the distances between one batch's cells (weight {training.rigidity:g})"
+        )
+    if training.alignment and (len(layout.groups) > 1 or layout.categorical):
+        added.append(f"aligns batches within each cell state (weight {training.alignment:g})")
+    if added:
+        yield f"Beyond the published loss, it had a penalty that {' and one that '.join(added)}."
+
+
+def describe_training(section: Section, model: Path, cells: int, latent: int) -> None:
+    recipe, layout = read_description(model)
+    settings, training = recipe.model, recipe.training
+    curve = pd.read_csv(model / "training.tsv", sep="\t")
+    section.method(
+        f"Markers were scaled {SCALINGS[recipe.scaling.method]}, per {recipe.scaling.by}."
+    )
+    given = ", ".join(["batch", "panel", *settings.covariates])
+    section.method(
+        f"A CytoVI model was fitted to a subsample of {cells:,} cells, balanced over samples.",
+        CYTOVI,
+        SCVI_TOOLS,
+    )
+    section.method(
+        f"It encoded {counted(sum(layout.encoded), 'marker')} into "
+        f"{counted(latent, 'latent dimension')}, with {counted(settings.layers, 'hidden layer')} "
+        f"of {settings.hidden} units, {PRIORS[settings.prior]} prior and a "
+        f"{settings.likelihood.title()} likelihood; the "
+        f"{'encoder and decoder were' if settings.encode_batch else 'decoder was'} conditioned on "
+        f"{' and '.join(given.rsplit(', ', 1))}."
+    )
+    section.method(
+        f"It was trained for {curve['step'].iloc[-1]:,} steps (peak learning rate "
+        f"{training.learning_rate:g}, KL weight {training.kl_weight:g}, seed {recipe.seed})."
+    )
+    for sentence in _penalties(training, layout):
+        section.method(sentence)
+    section.note(
+        f"Training took {curve['seconds'].iloc[-1]:.0f} s and reached an evidence lower bound "
+        f"(ELBO) of {curve['elbo'].iloc[-1]:.2f} per held-out cell."
+    )
+    section.figure(
+        "training",
+        _training_curves(curve),
+        curve,
+        "Training, scored on held-out cells. The ELBO should rise and level off.",
+    )
+    flat = pd.json_normalize(recipe.model_dump()).iloc[0]
+    values = ["automatic" if value is None else str(value) for value in flat]
+    table = pd.DataFrame({"key": flat.index, "value": values})
+    section.table("settings", table, "The settings of the fit.")
+
+
+def describe_expression(section: Section, model: Path) -> None:
+    recipe, layout = read_description(model)
+    if len(layout.groups) > 1 or recipe.model.covariates:
+        section.method(
+            "Corrected expression is the measured value plus the difference between the model's "
+            "decoding without batch and its decoding in the cell's own batch."
+        )
+        if kept := list(compress(layout.markers, np.greater(layout.backbone, layout.encoded))):
+            section.method(
+                f"Shared markers kept from the encoder were not corrected: {some(kept, 10)}."
+            )
+    if not all(layout.backbone):
+        section.method(f"Unmeasured markers were imputed {IMPUTERS[recipe.model.imputer]}.")

@@ -1,0 +1,1 @@
+"""Sample sheets and other tables, as people write them and as results."""
