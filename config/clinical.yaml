@@ -1,4 +1,4 @@
-# Tumour share and kappa/lambda ratio in a simulated CLL cohort (docs/clinical.md).
+# Tumour share and kappa/lambda ratio in a simulated CLL cohort (docs/how-to/clinical.md).
 #   snakemake --cores 2 --configfile config/clinical.yaml
 samples: config/clinical.tsv # each patient is a batch; three samples are labelled
 pathvars: {results: results/recipes/clinical, logs: logs/recipes/clinical}

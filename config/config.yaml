@@ -1,4 +1,4 @@
-# The demo: a simulated cohort of 12 donors, two panels and three runs (docs/demo.md).
+# The demo: a simulated cohort of 12 donors, two panels and three runs (docs/tutorial/demo.md).
 # For your own data, point `samples` at your sheet. config/README.md lists every key.
 samples: config/samples.tsv
 

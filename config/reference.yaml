@@ -1,4 +1,4 @@
-# A new run of simulated samples, mapped onto the demo's reference (docs/reference.md).
+# A new run of simulated samples, mapped onto the demo's reference (docs/how-to/mapping.md).
 #   snakemake --cores 2
 #   snakemake --cores 2 --configfile config/reference.yaml
 samples: config/reference.tsv # six new donors, none labelled

@@ -1,5 +1,5 @@
 # Simulated flow, CyTOF and CITE-seq in one model, with scatter and RNA imputed
-# (docs/technologies.md).
+# (docs/how-to/technologies.md).
 #   snakemake --cores 2 --configfile config/technologies.yaml
 samples: config/technologies.tsv
 markers: config/technologies.markers.tsv # makes scatter a marker, so that it is imputed

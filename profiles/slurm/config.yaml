@@ -1,5 +1,5 @@
 # snakemake --profile slurm
-# What differs between sites is in the first two blocks, a line each (docs/cluster.md).
+# What differs between sites is in the first two blocks, a line each (docs/how-to/cluster.md).
 
 default-resources:
   # slurm_account: "'my_account'"  # keep both kinds of quotes; default: Slurm's own

@@ -1,4 +1,4 @@
-"""Names inside the AnnData files. docs/outputs.md says what each holds."""
+"""Names inside the AnnData files. docs/reference/outputs.md says what each holds."""
 
 SAMPLE = "sample"
 BATCH = "batch"
