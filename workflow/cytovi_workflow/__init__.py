@@ -1,12 +1,11 @@
 """From a cohort's raw cytometry files to a paper's results with CytoVI."""
 
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from anndata import AnnData
+from typing import Any
 
 __version__ = "0.3.0"
+__all__ = ["SNAKEFILE", "io", "pl", "pp", "read_fcs", "tl"]
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the Snakefile inside the package; a checkout has it at its root.
@@ -14,22 +13,14 @@ _ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.pare
 SNAKEFILE = str(_ROOT / "Snakefile")
 
 
-def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> "AnnData":
-    """Read one FCS file: every event and channel, neither compensated nor transformed.
+def __getattr__(name: str) -> Any:
+    """The Snakefile imports this package, so the API loads only when it is first used."""
+    if name == "read_fcs":
+        return import_module(f"{__name__}.io").read_fcs
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    Parameters
-    ----------
-    decode
-        Undo log amplification (`$PnE`) and gain (`$PnG`), and give time in seconds.
-        `False` gives the stored values.
-    dataset
-        Which of the file's data sets, from 1.
 
-    Returns
-    -------
-    `var` has `channel` (`$PnN`) and `marker` (`$PnS`), and `uns["keywords"]` the TEXT segment.
-    """
-    # The Snakefile imports this package, so numpy and anndata wait until here.
-    from cytovi_workflow.formats.fcs.annotated import to_anndata
-
-    return to_anndata(Path(path), decode, dataset)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Plots: the figures of the report, drawn from an AnnData or from a result."""

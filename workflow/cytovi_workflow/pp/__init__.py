@@ -1,0 +1,1 @@
+"""Preprocessing: from raw channel values to what the model is given."""

@@ -1,0 +1,1 @@
+"""Tools: each computes one analysis, and adds it to the AnnData or returns its tables."""
