@@ -8,8 +8,9 @@ from pydantic import Field, ValidationError
 from cytovi_workflow.config.analyses import Clinical, Rna, Simulation, Trajectory
 from cytovi_workflow.config.base import Settings
 from cytovi_workflow.config.benchmark import Benchmark
+from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.config.differential import Abundance, Comparison, Expression
-from cytovi_workflow.config.ingest import Cleaning, Compensation, Export, Transform
+from cytovi_workflow.config.ingest import Compensation, Export, Transform
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Model, Outputs, Recipe, Scaling, Subsample, Training
 from cytovi_workflow.config.populations import Annotation, Clustering, Population

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cytovi_workflow.config.ingest import Cleaning
-from cytovi_workflow.ingest import stability, thresholds, transforms
+from cytovi_workflow.config.cleaning import Cleaning
+from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import SCATTER, Channel, find_channel
+from cytovi_workflow.ingest.cleaning import stability, thresholds
+from cytovi_workflow.ingest.cleaning.rules import Rules
 from cytovi_workflow.ingest.plan import Plan
 from cytovi_workflow.ingest.record import Histogram, Step
 from cytovi_workflow.ingest.suitability import values_look
@@ -198,3 +200,13 @@ class Cleaner:
             signal = np.arcsinh(self.column(channel) / (channel.cofactor or default))
             bound = thresholds.bright_bound(signal)
             self.remove(name, signal > bound, signal, "dye, arcsinh", (-2, 8))
+
+
+def clean(values: np.ndarray, plan: Plan, settings: Cleaning, rules: Rules) -> Cleaner:
+    """Compensate a file's decoded values in place, and run the cleaning steps on them."""
+    saturated = find_saturated(values, plan) if settings.runs("saturated") else None
+    if plan.compensator:
+        plan.compensator.apply(values)
+    cleaner = Cleaner(values, plan)
+    cleaner.run(settings, saturated)
+    return cleaner

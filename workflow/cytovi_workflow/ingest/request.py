@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from cytovi_workflow.config.ingest import Cleaning, Compensation, Transform
+from cytovi_workflow.config.cleaning import Cleaning
+from cytovi_workflow.config.ingest import Compensation, Transform
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.sheets.reading import column_key, read_sheet
 from cytovi_workflow.sheets.samples import Sample

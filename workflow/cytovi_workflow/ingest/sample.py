@@ -9,7 +9,8 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
-from cytovi_workflow.ingest.clean import BLOCK, Cleaner, find_saturated
+from cytovi_workflow.ingest.clean import BLOCK, clean
+from cytovi_workflow.ingest.cleaning.decide import decide
 from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
 from cytovi_workflow.ingest.record import Record
@@ -43,11 +44,7 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
     else:
         label_names, label_codes = [], np.full(n_events, -1, np.int16)
 
-    saturated = find_saturated(values, plan) if request.cleaning.runs("saturated") else None
-    if plan.compensator:
-        plan.compensator.apply(values)
-    cleaner = Cleaner(values, plan)
-    cleaner.run(request.cleaning, saturated)
+    cleaner = clean(values, plan, request.cleaning, decide([plan])[0])
     if gated and gated.population is not None:
         cleaner.keep_only("workspace population", gated.population)
     if population is not None:

@@ -12,7 +12,7 @@ import flowkit
 import numpy as np
 from lxml import etree
 
-from cytovi_workflow.config.ingest import Workspace
+from cytovi_workflow.config.cleaning import Workspace
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.compensate import Spillover

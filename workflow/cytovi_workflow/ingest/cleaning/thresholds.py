@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytovi_workflow.ingest.stability import spread
+from cytovi_workflow.ingest.cleaning.stability import spread
 
 FEWEST_EVENTS = 100
 LONGER_PULSE = np.log(1.35)

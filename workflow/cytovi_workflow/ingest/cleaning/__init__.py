@@ -1,0 +1,1 @@
+"""Which events are not single live cells, and the evidence for it."""
