@@ -3,7 +3,7 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints versions.txt
 
-.PHONY: demo test lint format generated wheel install develop
+.PHONY: demo test coverage docs lint format generated wheel install develop
 
 demo: install
 	$(BIN)/snakemake --cores all
@@ -11,6 +11,13 @@ demo: install
 
 test: develop
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+
+coverage:
+	$(MAKE) test PYTEST_ARGS="--cov $(PYTEST_ARGS)"
+
+# Runs the tutorial's notebook too. A broken link is an error.
+docs: develop
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site/html -d site/cache
 
 lint: develop
 	$(BIN)/ruff check
