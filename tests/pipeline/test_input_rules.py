@@ -27,5 +27,5 @@ def test_preflight_comes_first_and_an_edit_reruns_only_its_own_sample(tmp_path):
     run_workflow(tmp_path, "qc")
     assert len(made) == 2 and made == {path: path.stat().st_mtime_ns for path in made}
     table = pd.read_csv(tmp_path / "results/qc/samples.tsv", sep="\t", keep_default_na=False)
-    assert table["sample"].tolist() == ["NA", "001", ODD]
+    assert table["sample"].tolist() == ["001", "NA", ODD]
     assert not (tmp_path / "hacked").exists()

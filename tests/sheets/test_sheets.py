@@ -55,7 +55,7 @@ def test_a_bad_sheet_names_the_cause(tmp_path, text, cause):
 
 def test_names_stay_text_and_paths_start_at_the_sheet(tmp_path):
     (tmp_path / "s.csv").write_text("sample,file\n001,fcs\\a.fcs\nNA,/b.fcs\n../a b,c\n")
-    first, second, third = read_samples(tmp_path / "s.csv")
+    first, third, second = read_samples(tmp_path / "s.csv")
     assert (first.stem, first.file) == ("001", str(tmp_path / "fcs/a.fcs"))
     assert (second.stem, second.file) == ("NA", "/b.fcs")
     assert third.name == "../a b" and third.stem.startswith("_._a b")

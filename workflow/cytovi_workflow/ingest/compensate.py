@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import bare
@@ -71,23 +72,14 @@ class Compensator:
 
 def from_keywords(source: Source) -> Spillover | None:
     for keyword in KEYWORDS:
-        cells = [cell.strip() for cell in source.keywords.get(keyword, "").rstrip(", ").split(",")]
-        size = int(cells[0]) if cells[0].isdecimal() else 0
-        names, numbers = cells[1 : size + 1], cells[size + 1 :]
-        if not size or not numbers:  # MACSQuant lists detectors and no values.
-            continue
         try:
-            matrix = np.array(numbers, float).reshape(size, size)
-        except ValueError:
+            found = parse_spillover(source.keywords.get(keyword, ""), source.detectors)
+        except ValueError as error:
             raise WorkflowError(
-                f"Its {keyword} is not {size} detectors and {size * size} numbers. "
-                "Give compensation.matrix, or compensation.source: none."
+                f"Its {keyword} {error}. Give compensation.matrix, or compensation.source: none."
             ) from None
-        numbered = {str(n): detector for n, detector in enumerate(source.detectors, 1)}
-        if set(names) <= set(numbered) - set(source.detectors):
-            names = [numbered[name] for name in names]
-        if matrix.any():
-            return Spillover(names, matrix, f"the file's {keyword}", is_embedded=True)
+        if found and found[1].any():
+            return Spillover(*found, f"the file's {keyword}", is_embedded=True)
     return None
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.ordering import natural_order
+from cytovi_workflow.sheets.donors import with_donors
 from cytovi_workflow.sheets.reading import read_sheet
 
 LONGEST_STEM = 200
@@ -66,8 +68,9 @@ def _mend_decimal_commas(rows: list[dict[str, str]]) -> None:
 
 
 def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]:
-    """Read the sheet. Blanks and duplicates pass, so that preflight can list them with the rest.
+    """The sheet's samples in order of name, so that the order of its rows decides nothing.
 
+    Blanks and duplicates pass, so that preflight can list them with the rest.
     `named_columns` are those the config names: they are found in any letter case.
     """
 
@@ -82,7 +85,11 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
     rows = read_sheet(sheet, ["sample", "file"], optional)
     if not rows:
         raise WorkflowError(f"{sheet} lists no samples.")
+    place = {name: n for n, name in enumerate(natural_order(row["sample"] for row in rows))}
+    rows.sort(key=lambda row: place[row["sample"]])
     _mend_decimal_commas(rows)
+    columns = with_donors({name: [row[name] for row in rows] for name in rows[0]})
+    rows = [{name: cells[n] for name, cells in columns.items()} for n in range(len(rows))]
     keys: set[str] = set()
     stems: set[str] = set()
     samples = []
