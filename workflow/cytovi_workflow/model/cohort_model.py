@@ -227,7 +227,7 @@ class CohortModel:
     def express(
         self, values: np.ndarray, obs: pd.DataFrame, outputs: Outputs, seed: int = 0
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The latent and the layers, on X's scale, in one pass. docs/reference/outputs.md defines them.
+        """The latent and the layers, on X's scale, in one pass.
 
         `values` has the model's markers. `obs` has a row per cell, or one row for all of them.
         """
