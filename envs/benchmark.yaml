@@ -23,6 +23,7 @@ dependencies:
   - cloudpickle==3.1.3
   - colorama==0.4.6 ; sys_platform == 'win32'
   - contourpy==1.4.0
+  - coxdev==0.4.1
   - cuda-bindings==13.5.1 ; python_full_version < '3.15' and sys_platform == 'linux'
   - cuda-pathfinder==1.10.2 ; python_full_version < '3.15' and sys_platform == 'linux'
   - cuda-toolkit==13.0.3.0 ; sys_platform == 'linux'

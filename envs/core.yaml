@@ -19,6 +19,7 @@ dependencies:
   - cloudpickle==3.1.3
   - colorama==0.4.6 ; sys_platform == 'win32'
   - contourpy==1.4.0
+  - coxdev==0.4.1
   - cycler==0.12.1
   - delayedarray==0.6.2
   - donfig==0.8.1.post1
