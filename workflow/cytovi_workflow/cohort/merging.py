@@ -2,8 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.core.sampling import Typical, even_cap, marker_units, rare_rows, uniform_rows
-from cytovi_workflow.formats.store import Events, Header, read_events, read_header
+from cytovi_workflow.formats.store import Events, Header, Stored, read_events, read_header
 
 VALUES_PER_CHUNK = 4_000_000
 # By default; this keeps every job that holds the subsample under 4 GB.
@@ -58,7 +57,7 @@ def widen(events: Events, markers: list[str]) -> np.ndarray:
     return wide
 
 
-def chunks(path: Path, width: int) -> Iterator[Events]:
+def chunks(path: Stored, width: int) -> Iterator[Events]:
     """A sample in pieces of bounded size. A sample without events is one empty piece."""
     size = VALUES_PER_CHUNK // max(width, 20)
     for start in range(0, max(1, read_header(path).n_events), size):
@@ -77,7 +76,7 @@ def _backbone(headers: list[Header], panels: list[str], markers: list[str]) -> n
     return measured.all(axis=0)
 
 
-def _take(path: Path, rows: np.ndarray, markers: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
+def _take(path: Stored, rows: np.ndarray, markers: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
     """The values, source events and labels of some sorted rows."""
     values, obs, start = [], [], 0
     for piece in chunks(path, len(markers)):
@@ -92,7 +91,7 @@ def _take(path: Path, rows: np.ndarray, markers: list[str]) -> tuple[np.ndarray,
 
 
 def _with_rare_rows(
-    path: Path, drawn: np.ndarray, shared: list[str], rng: np.random.Generator
+    path: Stored, drawn: np.ndarray, shared: list[str], rng: np.random.Generator
 ) -> np.ndarray:
     """Rare means rare in this sample: another patient's tumour does not make a cell typical."""
     typical = _take(path, drawn, shared)[0]
@@ -106,8 +105,20 @@ def _with_rare_rows(
     return np.union1d(drawn, rare)
 
 
+def balanced_rows(
+    paths: Sequence[Stored], shared: list[str], markers: int, total: int | None, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Per sample, its rows in the subsample, and which of them were added for being rare."""
+    rng, sizes = np.random.default_rng(seed), [read_header(path).n_events for path in paths]
+    cap = even_cap(np.array(sizes), total or min(MOST_CELLS, MOST_VALUES // markers))
+    for path, size in zip(paths, sizes, strict=True):
+        drawn = uniform_rows(size, cap, rng)
+        rows = drawn if size <= cap else _with_rare_rows(path, drawn, shared, rng)
+        yield rows, ~np.isin(rows, drawn)
+
+
 def draw_subsample(
-    paths: list[Path], members: list[ModelSample], total: int | None, seed: int
+    paths: Sequence[Stored], members: list[ModelSample], total: int | None, seed: int
 ) -> AnnData:
     """A uniform draw from every sample, up to one cap, with its rare cells added on top."""
     everyone = [read_header(path) for path in paths]
@@ -120,18 +131,15 @@ def draw_subsample(
     backbone = _backbone(headers, panels, markers)
     shared = [name for name, kept in zip(markers, backbone, strict=True) if kept]
 
-    rng = np.random.default_rng(seed)
-    total = total or min(MOST_CELLS, MOST_VALUES // len(markers))
-    cap = even_cap(np.array([header.n_events for header in headers]), total)
+    draws = balanced_rows(paths, shared, len(markers), total, seed)
     values, tables = [], []
     transforms: dict[str, dict[str, object]] = {}
     for path, member, header, panel in zip(paths, members, headers, panels, strict=True):
-        drawn = uniform_rows(header.n_events, cap, rng)
-        rows = drawn if header.n_events <= cap else _with_rare_rows(path, drawn, shared, rng)
+        rows, is_rare = next(draws)
         wide, table = _take(path, rows, markers)
         described = {keys.SAMPLE: member.name, keys.BATCH: member.batch, keys.PANEL: panel}
         described |= {keys.TECHNOLOGY: header.technology}
-        table[keys.TOP_UP] = ~np.isin(rows, drawn)
+        table[keys.TOP_UP] = is_rare
         values.append(wide)
         tables.append(table.assign(**member.covariates | described))
         names = [markers[column] for column in columns_of(header, markers)]

@@ -1,6 +1,6 @@
 """One sample's clean, transformed events on disk: what ingest hands to every later step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,10 @@ class Events:
     """Index into `label_names`, or -1 for an event without a label."""
 
 
+Stored = Path | Events
+"""A sample's events: on disk in the workflow, in memory in a notebook."""
+
+
 def write_events(path: Path, events: Events, record: str = "") -> None:
     """`record` is the JSON of what ingest did, which only the QC reads."""
     with h5py.File(path, "w") as file:
@@ -44,7 +48,9 @@ def write_events(path: Path, events: Events, record: str = "") -> None:
         file["label_codes"] = events.label_codes.astype(np.int16)
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Stored) -> Header:
+    if isinstance(path, Events):
+        return path.header
     with h5py.File(path) as file:
         return Header.model_validate_json(file["header"][()])
 
@@ -54,8 +60,11 @@ def read_record(path: Path) -> bytes:
         return bytes(file["record"][()])
 
 
-def read_events(path: Path, rows: slice = slice(None)) -> Events:
+def read_events(path: Stored, rows: slice = slice(None)) -> Events:
     """Read a sample, or a range of its events."""
+    if isinstance(path, Events):
+        parts = {name: getattr(path, name)[rows] for name in ("values", "event", "label_codes")}
+        return replace(path, **parts)
     with h5py.File(path) as file:
         return Events(
             header=Header.model_validate_json(file["header"][()]),

@@ -1,5 +1,6 @@
 """Reading cytometry files, cohorts and finished runs into AnnData."""
 
 from cytovi_workflow.io._fcs import read_fcs
+from cytovi_workflow.io._results import read_results
 
-__all__ = ["read_fcs"]
+__all__ = ["read_fcs", "read_results"]

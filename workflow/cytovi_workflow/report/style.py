@@ -22,24 +22,22 @@ __all__ = [
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
 
-mpl.rcParams.update(
-    {
-        # Type 42 keeps PDF text editable.
-        "pdf.fonttype": 42,
-        # Names with $ in them are not formulas.
-        "text.parse_math": False,
-        # Hinted text is narrower than the PDF's, so long names would run off the page.
-        "text.hinting": "no_hinting",
-        "font.size": 8,
-        "axes.titlesize": 9,
-        # Without a fixed height, every drawing measures each axis to place its title.
-        "axes.titley": 1.0,
-        "axes.linewidth": 0.6,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "pdf.compression": 3,
-    }
-)
+LOOK: dict[Any, Any] = {
+    # Type 42 keeps PDF text editable.
+    "pdf.fonttype": 42,
+    # Names with $ in them are not formulas.
+    "text.parse_math": False,
+    # Hinted text is narrower than the PDF's, so long names would run off the page.
+    "text.hinting": "no_hinting",
+    "font.size": 8,
+    "axes.titlesize": 9,
+    # Without a fixed height, every drawing measures each axis to place its title.
+    "axes.titley": 1.0,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.compression": 3,
+}
 
 
 def short(name: object, width: int = 28) -> str:
@@ -52,6 +50,8 @@ def panels(
     count: int = 1, columns: int = 4, size: tuple[float, float] = (3, 2.6)
 ) -> tuple[Figure, list[Any]]:
     """A figure with `count` axes of `size` inches each."""
+    # Not on import: a notebook's own figures keep their look, as `cw.pl` undoes this.
+    mpl.rcParams.update(LOOK)
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")

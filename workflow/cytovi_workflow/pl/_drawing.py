@@ -1,0 +1,52 @@
+"""The report's own figures, kept in memory and handed to pyplot."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.style import plain_log_ticks
+
+
+def shown(figure: Figure) -> Any:
+    """Make it pyplot's current figure, so that a notebook shows it. Its axes, less colour bars."""
+    plain_log_ticks(figure)
+    pyplot.figure(figure)
+    axes = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
+    return axes if axes[1:] else axes[0]
+
+
+class Sketch(Section):
+    """A section of the report that writes nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(), "")
+        self.figures: dict[str, Figure] = {}
+
+    def table(self, name: str, table: pd.DataFrame, caption: str) -> None:
+        pass
+
+    def figure(self, name: str, figure: Figure, source: pd.DataFrame, caption: str) -> None:
+        self.figures[name] = figure
+
+    def axes(self, start: str = "") -> Any:
+        """Show the figures whose names start so. Where there is none, the notes say why."""
+        found = [shown(figure) for name, figure in self.figures.items() if name.startswith(start)]
+        if not found:
+            raise WorkflowError(" ".join(["There is nothing to draw.", *self.contents.notes]))
+        if not found[1:]:
+            return found[0]
+        return [axes for own in found for axes in (own if isinstance(own, list) else [own])]
+
+
+@contextmanager
+def sketch() -> Iterator[Sketch]:
+    with mpl.rc_context():
+        yield Sketch()

@@ -1,0 +1,204 @@
+"""Any AnnData in the layout of the workflow's own files, which is what the library takes."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cytovi_workflow.cohort.merging import balanced_rows
+from cytovi_workflow.config.root import Config, load_config
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.formats.store import Events, Header
+from cytovi_workflow.ingest.channels import assign_channels
+
+REMEMBERED = "cytovi_workflow"
+"""In `uns`: which columns, layer and markers the model was given, for the calls that follow."""
+COLUMNS = {"batch_key": keys.BATCH, "sample_key": keys.SAMPLE, "label_key": keys.LABEL}
+MOST_PANELS = 200
+
+
+def config_of(**sections: Any) -> Config:
+    """Keyword arguments, checked as the config's keys of those names are."""
+    return load_config({"samples": ""} | sections)
+
+
+def column(adata: AnnData, name: str, argument: str) -> pd.Series:
+    if name not in adata.obs:
+        raise WorkflowError(
+            f"{argument}='{name}' is not a column of adata.obs, which has "
+            f"{some(adata.obs.columns, 30) or 'none'}."
+        )
+    return adata.obs[name]
+
+
+def matrix(adata: AnnData, layer: str | None = None) -> np.ndarray:
+    """Dense float32 values. They may be the AnnData's own, so do not write to them."""
+    if layer is not None and layer not in adata.layers:
+        there = some(name for name in adata.layers if name)
+        raise WorkflowError(f"layer='{layer}' is not in adata.layers, which has {there or 'none'}.")
+    values = adata.X if layer is None else adata.layers[layer]
+    if values is None or not adata.n_obs or not adata.n_vars:
+        raise WorkflowError("The AnnData holds no values.")
+    values = values[:] if adata.isbacked else values
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float32)
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Categories that are text, as a sheet's are, whatever the column's type."""
+    values = values.astype("category").cat.remove_unused_categories()
+    return values.cat.rename_categories(values.cat.categories.map(str))
+
+
+def _markers(adata: AnnData, values: np.ndarray, given: Sequence[str] | None) -> np.ndarray:
+    """The columns to model: without scatter, time and the like, unless they are asked for."""
+    if given is not None:
+        if lacking := [name for name in given if name not in adata.var_names]:
+            raise WorkflowError(
+                f"adata.var_names lacks {some(lacking)}. It has {some(adata.var_names, 60)}."
+            )
+        chosen = adata.var_names.isin(given)
+    elif keys.BACKBONE in adata.var and adata.var[keys.BACKBONE].dtype == bool:
+        chosen = np.ones(adata.n_vars, dtype=bool)
+    else:
+        detectors = adata.var.get("channel", adata.var_names).astype(str)
+        channels = assign_channels(list(detectors), list(adata.var_names))[0]
+        chosen = np.array([channel.role == "marker" for channel in channels])
+        if not chosen.all():
+            warnings.warn(
+                f"Left out, as they are no markers: {some(adata.var_names[~chosen], 30)}. "
+                "Pass `markers` to choose for yourself.",
+                stacklevel=4,
+            )
+    chosen &= ~np.isnan(values).all(axis=0)
+    if (names := adata.var_names[chosen]).has_duplicates:
+        raise WorkflowError(
+            f"adata.var_names has {some(names[names.duplicated()])} more than once. "
+            "Call adata.var_names_make_unique() first."
+        )
+    if not chosen.any():
+        raise WorkflowError(f"None of {some(adata.var_names)} is a measured marker.")
+    return np.flatnonzero(chosen)
+
+
+def _panels(measured: np.ndarray) -> pd.Categorical:
+    """Cells that measured the same markers form a panel."""
+    bits = np.ascontiguousarray(np.packbits(measured, axis=1))
+    codes, patterns = pd.factorize(bits.view(f"S{bits.shape[1]}")[:, 0])
+    if len(patterns) > MOST_PANELS:
+        raise WorkflowError(
+            f"NaN marks a marker that a panel lacks, but here it falls in {len(patterns):,} "
+            "different patterns. Remove the cells whose values are missing for another reason."
+        )
+    return pd.Categorical.from_codes(codes, [f"panel{n + 1}" for n in range(len(patterns))])
+
+
+def _described(adata: AnnData, given: dict[str, Any], measured: np.ndarray) -> pd.DataFrame:
+    obs = adata.obs.copy()
+    for argument, name in COLUMNS.items():
+        if argument in given:
+            obs[name] = column(adata, given[argument], argument)
+    if keys.PANEL not in obs:
+        obs[keys.PANEL] = _panels(measured)
+    for name in (keys.BATCH, keys.TECHNOLOGY):
+        obs[name] = obs.get(name, "all")
+    obs[keys.SAMPLE] = obs.get(keys.SAMPLE, obs[keys.BATCH])
+    for name in (keys.BATCH, keys.SAMPLE, keys.PANEL, keys.TECHNOLOGY):
+        if blank := obs[name].isna().sum():
+            own = given.get(f"{name}_key", name)
+            raise WorkflowError(f"adata.obs['{own}'] is blank for {blank:,} cells. Fill it in.")
+        obs[name] = as_text(obs[name])
+    if keys.LABEL in obs and obs[keys.LABEL].isna().all():
+        del obs[keys.LABEL]
+    elif keys.LABEL in obs:
+        obs[keys.LABEL] = as_text(obs[keys.LABEL])
+    obs[keys.EVENT] = obs.get(keys.EVENT, np.arange(len(obs)))
+    obs[keys.TOP_UP] = obs.get(keys.TOP_UP, False)
+    return obs.set_axis(pd.RangeIndex(len(obs)).astype(str)) if obs.index.has_duplicates else obs
+
+
+def as_cohort(adata: AnnData, **given: Any) -> AnnData:
+    """The same cells in the same order, with only the markers, and the workflow's own columns.
+
+    `given` are `batch_key`, `sample_key`, `label_key`, `layer` and `markers`. Those left out are
+    as `integrate` was told. The result's `uns` remembers them all.
+    """
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"Expected an AnnData, not {type(adata).__name__}.")
+    stated = {name: value for name, value in given.items() if value is not None}
+    given = dict(adata.uns.get(REMEMBERED, {})) | stated
+    if "markers" in given and "markers" not in stated:
+        given["markers"] = [name for name in given["markers"] if name in adata.var_names]
+    values = matrix(adata, given.get("layer"))
+    columns = _markers(adata, values, given.get("markers"))
+
+    def narrowed(array: np.ndarray) -> np.ndarray:
+        return array if len(columns) == adata.n_vars else array.take(columns, axis=1)
+
+    values, var = narrowed(values), adata.var.iloc[columns].copy()
+    if (infinite := np.isinf(values).any(axis=0)).any():
+        raise WorkflowError(f"{some(var.index[infinite])} has infinite values.")
+    measured = ~np.isnan(values)
+    var[keys.BACKBONE] = measured.all(axis=0)
+    layers = [name for name in (keys.CORRECTED, keys.IMPUTED) if name in adata.layers]
+    places = [name for name in (keys.LATENT, keys.LATENT_SD, keys.UMAP) if name in adata.obsm]
+    return AnnData(
+        values,
+        obs=_described(adata, given, measured),
+        var=var,
+        layers={name: narrowed(matrix(adata, name)) for name in layers},
+        obsm={name: np.asarray(adata.obsm[name]) for name in places},
+        uns=dict(adata.uns) | {REMEMBERED: given | {"markers": list(var.index)}},
+    )
+
+
+def require(adata: AnnData, *names: str, made_by: str) -> None:
+    """Each name must be among the layers, `obsm`, `obs` or `uns`."""
+    for name in names:
+        if not any(name in part for part in (adata.layers, adata.obsm, adata.obs, adata.uns)):
+            raise WorkflowError(f"The AnnData has no '{name}'. Run {made_by} first.")
+
+
+def subsample_of(cells: AnnData, total: int | None, seed: int) -> tuple[np.ndarray, AnnData]:
+    """The rows that the workflow would draw from cells in its layout, and a copy of those."""
+    if cells.obs[keys.TOP_UP].any() and (total or cells.n_obs) >= cells.n_obs:
+        return np.arange(cells.n_obs), cells.copy()
+    backbone = np.flatnonzero(cells.var[keys.BACKBONE])
+    if not len(backbone):
+        raise WorkflowError("No marker is measured in every cell, so nothing links the panels.")
+    obs, shared = cells.obs, list(cells.var_names[backbone])
+    labels = obs[keys.LABEL].cat.codes.to_numpy() if keys.LABEL in obs else np.full(len(obs), -1)
+    groups = obs.groupby([keys.SAMPLE, keys.BATCH, keys.PANEL], observed=True).indices
+    members = sorted(groups.values(), key=lambda rows: rows[0])
+    samples = [
+        Events(
+            Header(markers=shared, technology="", transforms=[], n_events=len(rows)),
+            cells.X[np.ix_(rows, backbone)],
+            rows,
+            list(obs[keys.LABEL].cat.categories) if keys.LABEL in obs else [],
+            labels[rows],
+        )
+        for rows in members
+    ]
+    draws = list(balanced_rows(samples, shared, cells.n_vars, total, seed))
+    rows = np.concatenate([own[drawn] for own, (drawn, _) in zip(members, draws, strict=True)])
+    subsample = cells[rows].copy()
+    subsample.obs[keys.TOP_UP] |= np.concatenate([is_rare for _, is_rare in draws])
+    return rows, subsample
+
+
+def write_back(adata: AnnData, cells: AnnData, layers: dict[str, np.ndarray]) -> None:
+    """Give `adata` layers of the markers of `cells`. Its other channels keep their values."""
+    given = cells.uns[REMEMBERED]
+    columns = np.flatnonzero(adata.var_names.isin(cells.var_names))
+    order = cells.var_names.get_indexer(adata.var_names[columns])
+    for name, values in layers.items():
+        whole = matrix(adata, given.get("layer"))
+        whole = np.zeros_like(whole) if name == keys.IMPUTED_SD else whole.copy()
+        whole[:, columns] = values[:, order]
+        adata.layers[name] = whole
+    adata.uns[REMEMBERED] = given
