@@ -29,7 +29,7 @@ def test_another_reader_returns_what_was_written(tmp_path, monkeypatch, is_large
 
 
 def test_results_return_to_the_instruments_scale(tmp_path):
-    private = {"$OP": "operator", "PATIENT ID": "patient", "SPILL": "1,FL1-A,1"}
+    private = {"$OP": "operator", "PATIENT ID": "patient", "SPILL": "1,FL1-A,1", "$TIMESTEP": 0.01}
     columns = {"a": flow_events(300, 0, ["CD3", "CD4"]), "b": flow_events(300, 1, ["CD3", "CD8"])}
     columns["a"]["FL1-A:CD3"][5] = np.nan
     for name, labels in {"a": ["T", "NK"], "b": ["T", "B"]}.items():
@@ -69,3 +69,10 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     codes = pd.read_csv(tmp_path / "export/codes.tsv", sep="\t").query("channel == 'label'")
     assert dict(zip(codes["value"], codes["name"], strict=True)) == {1: "B", 2: "NK", 3: "T"}
     assert not {"op", "patient id", "spill", "spillover"} & set(file.text)
+    np.testing.assert_allclose(table["Time"], columns["a"]["Time"][event] * 0.01, 1e-5)
+    assert file.text["timestep"] == "1"
+
+    other = flowio.FlowData(tmp_path / "export/b.fcs")
+    assert file.pnr_values == other.pnr_values
+    top = np.maximum(file.as_array().max(0), other.as_array().max(0)).clip(0)
+    assert ((top < file.pnr_values) & (file.pnr_values <= top + 2)).all()

@@ -8,13 +8,14 @@ import numpy as np
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.markers import marker_key
-from cytovi_workflow.formats.fcs.write import write_fcs
+from cytovi_workflow.formats.fcs.write import FcsWriter
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
 
 BLOCK = 50_000
 EXACT_FLOATS = 2**24
+IMPUTED = "_imputed"
 Transforms = Mapping[str, transforms.Description]
 """By marker key."""
 
@@ -81,16 +82,17 @@ def export_sample(
     elsewhere: Transforms,
     numbers: Mapping[str, Mapping[str, int]],
     original: tuple[Source, Sequence[Channel]] | None = None,
-) -> None:
+) -> FcsWriter:
     """Write a sample's `layer` on the instrument's scale, with its clusters, labels and UMAP.
 
     `measured` has the transforms of the sample's own markers, and `elsewhere` those of the markers
-    that it has imputed. `original` names channels to copy from its source file.
+    that it has imputed. `original` names channels to copy from its source file. The file is
+    whole after `finish_together`.
     """
     with h5py.File(results) as file:
         markers = read_texts(file["var"][file["var"].attrs["_index"]])
         scales = [measured.get(key) or elsewhere[key] for key in map(marker_key, markers)]
-        names = [name if marker_key(name) in measured else f"{name}_imputed" for name in markers]
+        names = [name if marker_key(name) in measured else name + IMPUTED for name in markers]
         extra = _annotations(file, numbers)
         names, columns = names + list(extra), list(extra.values())
         if original:
@@ -111,7 +113,22 @@ def export_sample(
             "CREATOR": "cytovi-workflow",
             "CYTOVI_LAYER": layer,
         }
+        if original and any(channel.role == "time" for channel in original[1]):
+            keywords["$TIMESTEP"] = "1"  # The source's own has turned its ticks into seconds.
         for channel, by_name in numbers.items():
             named = {number: name for name, number in by_name.items() if name != str(number)}
             keywords |= {f"CYTOVI_{channel.upper()}_{n}": name for n, name in named.items()}
-        write_fcs(path, blocks(), _detectors(names), names, keywords)
+        writer = FcsWriter(path, _detectors(names), names, keywords)
+        writer.write_events(blocks())
+        return writer
+
+
+def finish_together(writers: Sequence[FcsWriter]) -> None:
+    """Give a marker one `$PnR` in every file: FlowJo scales its axes by it."""
+    channels = [[name.removesuffix(IMPUTED) for name in writer.markers] for writer in writers]
+    largest: dict[str, float] = {}
+    for names, writer in zip(channels, writers, strict=True):
+        for name, top in zip(names, writer.largest.tolist(), strict=True):
+            largest[name] = max(top, largest.get(name, 0))
+    for names, writer in zip(channels, writers, strict=True):
+        writer.write_keywords(largest[name] for name in names)

@@ -11,7 +11,7 @@ LARGEST_HEADER_OFFSET = 99_999_999
 DELIMITERS = "/|\f\x1e"
 
 
-def _text(keywords: Mapping[str, str]) -> bytes:
+def _delimited(keywords: Mapping[str, str]) -> bytes:
     words = [word for pair in keywords.items() if pair[1] for word in pair]
     # Readers differ on escaped delimiters, so take one that needs no escaping.
     used = set("".join(words))
@@ -19,32 +19,36 @@ def _text(keywords: Mapping[str, str]) -> bytes:
     return delimiter.join(["", *(word.replace(delimiter, " ") for word in words), ""]).encode()
 
 
-def write_fcs(
-    path: Path,
-    values: np.ndarray | Iterable[np.ndarray],
-    detectors: Sequence[str],
-    markers: Sequence[str] | None = None,
-    keywords: Mapping[str, str] | None = None,
-) -> None:
-    """Write events as 32-bit floats, unchanged.
+class FcsWriter:
+    """Writes the events first and the keywords last, so that files can share their ranges.
 
     Parameters
     ----------
-    values
-        Events by channels, or successive blocks of them.
     detectors
         `$PnN`: unique, and without commas.
     markers
         `$PnS`; a blank one is left out.
     keywords
-        Added to TEXT. `$PnR` is above the channel's largest value unless it is given here.
+        Added to TEXT.
     """
-    if len(set(detectors)) < len(detectors) or any("," in name or not name for name in detectors):
-        raise ValueError(f"$PnN must be unique, not blank and without commas: {list(detectors)}")
 
-    def text(events: int, begin: int, end: int, ranges: Sequence[int]) -> bytes:
+    def __init__(
+        self,
+        path: Path,
+        detectors: Sequence[str],
+        markers: Sequence[str] | None = None,
+        keywords: Mapping[str, str] | None = None,
+    ) -> None:
+        if len(set(detectors)) < len(detectors) or any("," in x or not x for x in detectors):
+            raise ValueError(f"$PnN must be unique, not blank and without commas: {detectors}")
+        self.path, self.detectors, self.keywords = Path(path), detectors, dict(keywords or {})
+        self.markers = markers or [""] * len(detectors)
+        self.events, self.data = 0, (0, 0)
+        self.largest = np.zeros(len(detectors), np.float32)
+
+    def _text(self, events: int, begin: int, end: int, ranges: Sequence[int]) -> bytes:
         channels: dict[str, str] = {}
-        rows = zip(detectors, markers or [""] * len(detectors), ranges, strict=True)
+        rows = zip(self.detectors, self.markers, ranges, strict=True)
         for n, (detector, marker, top) in enumerate(rows, 1):
             fields = {"N": detector, "S": marker, "B": "32", "E": "0,0", "R": str(top)}
             channels |= {f"$P{n}{letter}": value for letter, value in fields.items()}
@@ -55,26 +59,43 @@ def write_fcs(
             "$BYTEORD": "1,2,3,4",
             "$DATATYPE": "F",
             "$MODE": "L",
-            "$PAR": str(len(detectors)),
+            "$PAR": str(len(self.detectors)),
             "$TOT": str(events),
         }
-        return _text(channels | dict(keywords or {}) | layout)
+        return _delimited(channels | self.keywords | layout)
 
-    # DATA is written first, after room for the longest TEXT that it could need.
-    widest = 10**39
-    begin = HEADER_BYTES + len(text(widest, widest, widest, [widest] * len(detectors)))
-    events, largest = 0, np.zeros(len(detectors), np.float32)
-    with Path(path).open("wb") as file:
-        file.write(b" " * begin)
-        for block in [values] if isinstance(values, np.ndarray) else values:
-            stored = np.ascontiguousarray(block, "<f4")
-            largest = np.maximum(largest, stored.max(0, initial=0, where=np.isfinite(stored)))
-            events += len(stored)
-            file.write(stored.data)
-        data = (begin, file.tell() - 1) if events else (0, 0)
-        file.write(b"0" * 8)  # The standard's mark for "no checksum".
-        segment = text(events, *data, [math.floor(top) + 2 for top in largest.tolist()])
+    def write_events(self, blocks: Iterable[np.ndarray]) -> None:
+        """As 32-bit floats, after room for the longest TEXT that they could need."""
+        widest = 10**39
+        begin = HEADER_BYTES + len(self._text(widest, widest, widest, [widest] * len(self.largest)))
+        with self.path.open("wb") as file:
+            file.write(b" " * begin)
+            for block in blocks:
+                stored = np.ascontiguousarray(block, "<f4")
+                top = stored.max(0, initial=0, where=np.isfinite(stored))
+                self.largest = np.maximum(self.largest, top)
+                self.events += len(stored)
+                file.write(stored.data)
+            self.data = (begin, file.tell() - 1) if self.events else (0, 0)
+            file.write(b"0" * 8)  # The standard's mark for "no checksum".
+
+    def write_keywords(self, largest: Iterable[float]) -> None:
+        """Each `$PnR` lies above its `largest`, unless the keywords give it."""
+        segment = self._text(self.events, *self.data, [math.floor(top) + 2 for top in largest])
         offsets = (HEADER_BYTES, HEADER_BYTES + len(segment) - 1)
-        in_header = data if data[1] <= LARGEST_HEADER_OFFSET else (0, 0)
-        file.seek(0)
-        file.write(b"FCS3.1    " + b"%8d" * 6 % (*offsets, *in_header, 0, 0) + segment)
+        in_header = self.data if self.data[1] <= LARGEST_HEADER_OFFSET else (0, 0)
+        with self.path.open("r+b") as file:
+            file.write(b"FCS3.1    " + b"%8d" * 6 % (*offsets, *in_header, 0, 0) + segment)
+
+
+def write_fcs(
+    path: Path,
+    values: np.ndarray | Iterable[np.ndarray],
+    detectors: Sequence[str],
+    markers: Sequence[str] | None = None,
+    keywords: Mapping[str, str] | None = None,
+) -> None:
+    """Write one file from events by channels, or from successive blocks of them."""
+    writer = FcsWriter(path, detectors, markers, keywords)
+    writer.write_events([values] if isinstance(values, np.ndarray) else values)
+    writer.write_keywords(writer.largest)

@@ -6,7 +6,13 @@ from pathlib import Path
 import h5py
 import pandas as pd
 
-from cytovi_workflow.analyses.export import export_sample, label_column, numbering, read_texts
+from cytovi_workflow.analyses.export import (
+    export_sample,
+    finish_together,
+    label_column,
+    numbering,
+    read_texts,
+)
 from cytovi_workflow.config.ingest import Export
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
@@ -68,6 +74,7 @@ def run(
     numbers = _numbers(samples)
 
     folder.mkdir()
+    writers = []
     for results, store, header, source in zip(samples, events, headers, sources, strict=True):
         channels = Record.model_validate_json(read_record(store)).channels
         copied = [
@@ -76,7 +83,8 @@ def run(
         original = (open_source(*source), copied) if copied else None
         path = folder / f"{results.stem}.fcs"
         scales = _transforms([header]), elsewhere[header.technology]
-        export_sample(results, path, settings.layer, *scales, numbers, original)
+        writers.append(export_sample(results, path, settings.layer, *scales, numbers, original))
+    finish_together(writers)
     rows = [
         (channel, n, name) for channel, by_name in numbers.items() for name, n in by_name.items()
     ]
