@@ -41,7 +41,7 @@ HIPC_REMOVAL = {
 
 def through_workflow(task: str, table: str, methods: list[str], **benchmark: dict) -> pd.DataFrame:
     """One of the task's tables in results/benchmark, with the peers' rows from an earlier run."""
-    kept = given.folder / "peers" / f"{task}-{table}-{given.seeds}-{given.scorer}.tsv"
+    kept = given.folder / "peers" / f"{task}-{table}-{given.seeds}.tsv"
     wanted = [OURS] if kept.exists() else methods
     benchmark |= {"seeds": given.seeds, "cells": 25_000}
     if table == "imputation":
@@ -50,7 +50,7 @@ def through_workflow(task: str, table: str, methods: list[str], **benchmark: dic
             "hide": list(map(list, tasks.TASKS[task].hide)),
         }
     else:
-        benchmark["integration"] = {"methods": wanted, "scorer": given.scorer}
+        benchmark["integration"] = {"methods": wanted}
     config = tasks.write(task, given.folder / task, benchmark=benchmark, **extra)
     target = f"results/benchmark/{table}.tsv"
     command = [sys.executable, "-m", "snakemake", target, "--snakefile", SNAKEFILE]
@@ -181,7 +181,6 @@ if __name__ == "__main__":
     parser.add_argument("--confirm", action="store_true", help="the data no default was chosen on")
     parser.add_argument("--tasks", nargs="+", help="for integration and leak")
     parser.add_argument("--config", type=Path, help="YAML that joins each task's config")
-    parser.add_argument("--scorer", choices=["numpy", "scib-metrics"], default="numpy")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cores", type=int, default=2)
     given = parser.parse_args()

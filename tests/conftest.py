@@ -7,6 +7,14 @@ from filelock import FileLock
 from running import prepare_demo, run_workflow
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled_code(tmp_path_factory):
+    """The workflows of all tests share what JAX compiles for scib-metrics."""
+    folder = tmp_path_factory.getbasetemp().parent / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("CYTOVI_TEST_DATA"):

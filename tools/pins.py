@@ -26,7 +26,6 @@ def environments() -> dict[str, list[str]]:
     return {
         "core": core,
         "model": model,
-        "benchmark": model + extras["scib"],
         "trajectory": core + extras["trajectory"],
     }
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import time
 from functools import partial
 
@@ -10,10 +11,10 @@ from anndata import AnnData
 from scipy.stats import rankdata
 
 from cytovi_workflow.benchmark.attempt import Attempt, attempt
-from cytovi_workflow.benchmark.comparators import cycombine
+from cytovi_workflow.benchmark.comparators import cycombine, mario
 from cytovi_workflow.benchmark.comparators.base import Integrated, Options, peer_input
 from cytovi_workflow.benchmark.inputs import benchmark_rows, codes
-from cytovi_workflow.benchmark.integration import METHODS, table_row, unlabelled
+from cytovi_workflow.benchmark.integration import METHODS, read_mario, table_row, unlabelled
 from cytovi_workflow.benchmark.plan import Run
 from cytovi_workflow.benchmark.runtime import resized
 from cytovi_workflow.benchmark.som import som_nodes
@@ -86,11 +87,25 @@ def test_a_scaling_replaces_the_peers_own_input(cells):
     assert ranks[600:] == pytest.approx(rankdata(cells.X[600:], axis=0) / 600, abs=0.01)
 
 
-def test_a_method_is_scored_on_the_cells_that_it_embeds(cells):
-    embedding = np.where(np.arange(1200)[:, None] % 4, cells.X, np.nan)
-    outcome = Attempt(Integrated(embedding))
-    row = table_row(Run(method="mario", seed=0), outcome, cells, Integration())
-    assert (row["share_embedded"], row["cells_scored"], row["status"]) == (0.75, 900, "ok")
+def test_marios_projection_reaches_the_cells_that_it_did_not_match(cells):
+    expected = cells.X @ np.random.default_rng(0).normal(size=(8, 5)) + 3
+    matched = np.arange(0, 1200, 7)
+    assert mario.extended(cells.X, matched, expected[matched]) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("batches", [2, 3])
+def test_mario_removes_a_shift_and_is_scored_on_every_cell(cells, tmp_path, batches):
+    if not (python := os.environ.get("CYTOVI_TEST_MARIO")):
+        pytest.skip("CYTOVI_TEST_MARIO does not name the interpreter of MARIO's environment")
+    batch = np.minimum(np.arange(1200) // 300, 2) // (4 - batches)
+    given, result = tmp_path / "given.npz", tmp_path / "result.npz"
+    np.savez(given, values=peer_input(cells, Options()), batch=batch)
+    subprocess.run([python, "-I", mario.__file__, given, result, "0"], check=True)
+    row = table_row(Run(method="mario", seed=0), read_mario(result), cells, Integration())
+    assert (row["status"], row["cells_scored"]) == ("ok", 1200)
+    assert 0.5 < row["share_embedded"] <= 1
+    assert row["pcr_comparison"] > 0.9
+    assert row["clisi"] > 0.8
 
 
 def test_an_embedding_of_nans_is_a_failure(cells):

@@ -15,6 +15,6 @@ def test_the_report_warns_where_correction_falls_short(tmp_path, ours, expected)
     )
     table = table.assign(scaling="default", status="ok", cells_scored=500, share_embedded=1)
     with Section(tmp_path, "Integration") as section:
-        describe(section, table, pd.DataFrame(), pd.DataFrame(), "numpy")
+        describe(section, table, pd.DataFrame(), pd.DataFrame())
     cautions = [" ".join(text.split()[:3]) for text in section.contents.cautions]
     assert cautions == expected

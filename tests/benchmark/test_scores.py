@@ -1,11 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
+from anndata import AnnData
+from scipy.spatial import KDTree
 from scipy.stats import wasserstein_distance
 
 from cytovi_workflow.benchmark.distributions import earth_movers, marker_measures
-from cytovi_workflow.benchmark.graph import exact_neighbours
 from cytovi_workflow.benchmark.leak import leak, removal_scores
-from cytovi_workflow.benchmark.scores import score, score_with_scib_metrics
+from cytovi_workflow.benchmark.scores import score
 
 
 def blobs(shift, cells=600, seed=0):
@@ -17,19 +19,27 @@ def blobs(shift, cells=600, seed=0):
     return points, batch, labels
 
 
-def test_scores_equal_those_of_scib_metrics(monkeypatch):
+def test_scores_are_those_of_the_librarys_benchmarker(monkeypatch):
     from scib_metrics import nearest_neighbors
+    from scib_metrics.benchmark import Benchmarker
 
-    # Inside kBET the library searches approximately, after a long compilation.
     def exact(points, n_neighbors):
-        distances, indices = exact_neighbours(points, n_neighbors)
-        return nearest_neighbors.NeighborsResults(indices=indices, distances=distances)
+        return nearest_neighbors.NeighborsResults(*KDTree(points).query(points, n_neighbors)[::-1])
 
-    monkeypatch.setattr(nearest_neighbors, "pynndescent", exact)
     (before, batch, labels), after = blobs(3), blobs(0.7)[0]
     ours = score(after, before, batch, labels)
-    assert ours == pytest.approx(score_with_scib_metrics(after, before, batch, labels), abs=0.003)
     assert all(0.1 < ours[name] < 0.95 for name in ("kbet", "ilisi", "bras", "pcr_comparison"))
+
+    obs = pd.DataFrame({"batch": batch, "label": labels}).rename(index=str)
+    cells = AnnData(obs=obs, obsm={"after": after, "before": before})
+    theirs = Benchmarker(
+        cells, "batch", "label", ["after"], pre_integrated_embedding_obsm_key="before"
+    )
+    monkeypatch.setattr(nearest_neighbors, "pynndescent", exact)
+    theirs.prepare(exact)
+    theirs.benchmark()
+    expected = theirs.get_results().loc["after"].rename(lambda n: n.lower().replace(" ", "_"))
+    assert ours == pytest.approx(expected.to_dict(), abs=0.002)
 
 
 def test_without_labels_mixing_runs_from_none_to_full():
@@ -43,15 +53,15 @@ def test_without_labels_mixing_runs_from_none_to_full():
 
 
 def test_scores_ignore_the_embeddings_scale_and_rotation():
-    points, batch, labels = blobs(1, cells=300)
+    points, batch, labels = blobs(1)
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(6, 6)))[0]
     moved = score(1000 * points @ rotation, points, batch, labels)
     assert moved == pytest.approx(score(points, points, batch, labels), abs=0.003)
 
 
 def test_identical_cells_give_finite_scores():
-    points, batch, labels = blobs(1, cells=300)
-    points[:150] = points[0]
+    points, batch, labels = blobs(1)
+    points[:300] = points[0]
     assert np.isfinite(list(score(points, points, batch, labels).values())).all()
 
 

@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from cytovi_workflow.benchmark.inputs import shared_values
-from cytovi_workflow.benchmark.mixing import pcr_comparison
 from cytovi_workflow.config.benchmark import Imputation, Integration, Runtime
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.pipeline.steps import (
@@ -54,9 +53,13 @@ def integration_table(results):
 def test_our_row_scores_the_analysis_own_latent(results):
     rows = integration_table(results).set_index(["method", "scaling"])
     cells = anndata.read_h5ad(results / "work/cells.h5ad")
-    expected = pcr_comparison(
-        shared_values(cells), cells.obsm["X_CytoVI"], np.array(cells.obs.batch)
-    )
+
+    def explained_by_batch(points):
+        means = pd.DataFrame(points).groupby(np.array(cells.obs.batch)).transform("mean")
+        return means.to_numpy().var(axis=0).sum() / points.var(axis=0).sum()
+
+    after, before = map(explained_by_batch, (cells.obsm["X_CytoVI"], shared_values(cells)))
+    expected = 1 - after / before
     own = rows.loc["cytovi", "default"]
     assert own["pcr_comparison"] == pytest.approx(expected, abs=1e-4)
     assert own["seconds"] > 0

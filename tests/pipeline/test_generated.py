@@ -46,7 +46,7 @@ def test_conda_pins_are_those_of_the_version_list(name):
     assert environment["channels"] == ["conda-forge"]
     assert pins.items() <= VERSIONS.items(), STALE
     assert not unmet(PINS["environments"]()[name], pins), STALE
-    assert ("torch" in pins) == (name in ("model", "benchmark"))
+    assert ("torch" in pins) == (name == "model")
 
 
 def test_the_key_reference_and_the_schema_are_current():

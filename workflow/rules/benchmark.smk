@@ -9,8 +9,6 @@ INTEGRATION = plan.integration_plan(
 )
 REFIT_RECIPE = plan.without_labels(CONFIG.recipe)
 BENCHMARK_CELLS = {"total": BENCHMARK.cells, "seed": CONFIG.seed}
-# The environment with scib-metrics is large, so it is built only for those who ask for it.
-SCORING = "benchmark" if BENCHMARK.integration.scorer == "scib-metrics" else "model"
 
 
 rule benchmark_methods:
@@ -23,7 +21,7 @@ rule benchmark_methods:
     benchmark:
         "<logs>/benchmarks/benchmark_methods/{job}.tsv"
     conda:
-        f"../../envs/{SCORING}.yaml"
+        "../../envs/model.yaml"
     threads: 1
     resources:
         **needs(3000, 60, memory_per_mb=12),
@@ -143,7 +141,7 @@ elif BENCHMARK.integration.methods:
         benchmark:
             "<logs>/benchmarks/benchmark_integration.tsv"
         conda:
-            f"../../envs/{SCORING}.yaml"
+            "../../envs/model.yaml"
         threads: 1
         resources:
             **needs(2000, 30, memory_per_mb=0.5),
@@ -203,7 +201,7 @@ rule benchmark_runtime:
     benchmark:
         "<logs>/benchmarks/benchmark_runtime/{method}.tsv"
     conda:
-        f"../../envs/{SCORING}.yaml"
+        "../../envs/model.yaml"
     threads: 1
     resources:
         **needs(
@@ -284,7 +282,7 @@ rule benchmark_robustness:
     benchmark:
         "<logs>/benchmarks/benchmark_robustness/{study}.tsv"
     conda:
-        f"../../envs/{SCORING}.yaml"
+        "../../envs/model.yaml"
     threads: 1
     resources:
         **needs(3000, 60 * BENCHMARK.seeds, memory_per_mb=2),

@@ -1,13 +1,10 @@
 """Parametric ComBat (Johnson, Li and Rabinovic 2007), with the conventions of R's sva."""
 
 import numpy as np
+import pandas as pd
 
 TOLERANCE = 1e-4
 MAX_ROUNDS = 1000
-
-
-def indicators(levels: np.ndarray) -> np.ndarray:
-    return (levels[:, None] == np.unique(levels)).astype(float)
 
 
 def _batch_effect(standard: np.ndarray, mean_only: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +30,7 @@ def _batch_effect(standard: np.ndarray, mean_only: bool) -> tuple[np.ndarray, np
 
 def combat(values: np.ndarray, batch: np.ndarray, protected: np.ndarray) -> np.ndarray:
     """`values` without batch effects. `protected` holds design columns whose effect stays."""
-    design = indicators(batch)
+    design = pd.get_dummies(batch).to_numpy(float)
     members = design.T.astype(bool)
     # A marker that is constant within a batch has no variance to estimate, and is left alone.
     varies = np.ones(values.shape[1], dtype=bool)

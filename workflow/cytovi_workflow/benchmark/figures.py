@@ -15,7 +15,7 @@ TITLES = {
     OURS: "CytoVI",
     "harmony": "Harmony",
     "cycombine": "cyCombine",
-    "fastmnn": "FastMNN",
+    "fastmnn": "MNN (scranpy)",
     "stock_cytovi": "Stock CytoVI",
     "mario": "MARIO",
     "knn": "kNN",

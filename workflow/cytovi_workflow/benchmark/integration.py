@@ -13,8 +13,8 @@ from cytovi_workflow.benchmark.attempt import Attempt, attempt
 from cytovi_workflow.benchmark.comparators import (
     cycombine,
     cytovi,
-    fastmnn,
     harmony,
+    mnn,
     stock_cytovi,
     uncorrected,
 )
@@ -28,7 +28,7 @@ from cytovi_workflow.benchmark.inputs import (
     shared_values,
 )
 from cytovi_workflow.benchmark.plan import Run
-from cytovi_workflow.benchmark.scores import score, score_with_scib_metrics
+from cytovi_workflow.benchmark.scores import score
 from cytovi_workflow.config.benchmark import Integration
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core import keys
@@ -47,7 +47,7 @@ METHODS = {
     "cytovi": Method(cytovi.integrate, ("scvi",)),
     "harmony": Method(harmony.integrate, ("harmonypy",)),
     "cycombine": Method(cycombine.integrate),
-    "fastmnn": Method(fastmnn.integrate, ("scranpy",)),
+    "fastmnn": Method(mnn.integrate, ("scranpy",)),
     "stock_cytovi": Method(stock_cytovi.integrate, ("scvi",)),
 }
 
@@ -83,22 +83,21 @@ def read_mario(path: Path) -> Attempt[Integrated]:
         if "error" in stored:
             return Attempt(error=str(stored["error"]))
         costs = float(stored["seconds"]), float(stored["peak_mb"])
-        return Attempt(Integrated(stored["embedding"]), *costs)
+        return Attempt(Integrated(stored["embedding"], matched=float(stored["matched"])), *costs)
 
 
 def score_embedding(cells: AnnData, embedding: np.ndarray, settings: Integration) -> Row:
-    """The scIB metrics, on the same cells for every method that embeds them all."""
+    """The scIB metrics, on the same cells for every method. One batch has none."""
     batch, labelled = codes(cells.obs[keys.BATCH]), labelled_rows(cells.obs)
-    embedded = np.isfinite(embedding).all(axis=1)
-    rows = labelled[embedded[labelled]] if len(labelled) else np.flatnonzero(embedded)
+    if not batch.any():
+        return {}
+    if not np.isfinite(embedding).all():
+        raise ValueError("some of its values are not numbers")
+    rows = labelled if len(labelled) else np.arange(cells.n_obs)
     rows = rows[even_draw(batch[rows], settings.scored_cells, seed=0)]
-    given = embedding[rows], shared_values(cells)[rows], batch[rows]
-    if len(labelled):
-        scorer = score if settings.scorer == "numpy" else score_with_scib_metrics
-        metrics = scorer(*given, codes(cells.obs[keys.LABEL])[rows])
-    else:
-        metrics = score(*given)
-    return metrics | {"cells_scored": len(rows), "share_embedded": embedded.mean()}
+    labels = codes(cells.obs[keys.LABEL])[rows] if len(labelled) else None
+    metrics = score(embedding[rows], shared_values(cells)[rows], batch[rows], labels)
+    return metrics | {"cells_scored": len(rows)}
 
 
 def table_row(run: Run, outcome: Attempt[Integrated], cells: AnnData, settings: Integration) -> Row:
@@ -110,6 +109,7 @@ def table_row(run: Run, outcome: Attempt[Integrated], cells: AnnData, settings: 
         row |= score_embedding(cells, result.embedding, settings)
     except ValueError as error:
         return row | replace(outcome, error=f"its result cannot be scored: {error}").columns()
+    row["share_embedded"] = result.matched
     if result.before is not None and result.after is not None:
         markers = marker_measures(result.before, result.after, codes(cells.obs[keys.BATCH]))
         row |= markers.mean().to_dict()

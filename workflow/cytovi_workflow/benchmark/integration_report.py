@@ -26,6 +26,10 @@ SOURCES = {
     "fastmnn": "Haghverdi et al. (2018). Batch effects in single-cell RNA-sequencing data are corrected by matching mutual nearest neighbors. Nature Biotechnology 36, 421-427.",  # noqa: E501
     "mario": "Zhu et al. (2023). Robust single-cell matching and multimodal analysis using shared and distinct features. Nature Methods 20, 304-315.",  # noqa: E501
 }
+IMPLEMENTATIONS = {
+    "cycombine": "cyCombine is this workflow's Python implementation.",
+    "fastmnn": "MNN is scranpy's correct_mnn, which is another algorithm than batchelor's FastMNN.",
+}
 # What a change of seed can move a score by.
 NOTICEABLE = 0.02
 LARGE = 0.1
@@ -37,9 +41,8 @@ def note_failures(section: Section, table: pd.DataFrame) -> None:
 
 
 def _verdict(section: Section, table: pd.DataFrame) -> None:
-    # MARIO is scored on the cells that it matches, so its scores do not rank with the others'.
-    comparable = table[(table["scaling"] == OWN_SCALING) & (table["method"] != "mario")]
-    means = comparable.groupby("method", sort=False).mean(numeric_only=True)
+    own = table[table["scaling"] == OWN_SCALING]
+    means = own.groupby("method", sort=False).mean(numeric_only=True)
     labelled = "total" in means
     measure, name = ("total", "scIB total") if labelled else ("ilisi", "Batch mixing (iLISI)")
     if OURS not in means.index:
@@ -70,7 +73,7 @@ def _with_scalings(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def describe(
-    section: Section, table: pd.DataFrame, markers: pd.DataFrame, obs: pd.DataFrame, scorer: str
+    section: Section, table: pd.DataFrame, markers: pd.DataFrame, obs: pd.DataFrame
 ) -> None:
     """`obs` is that of the benchmark's cells."""
     note_failures(section, table)
@@ -90,16 +93,17 @@ def describe(
             "when real differences between batches are erased."
         )
     for row in done[done["share_embedded"] < 1].drop_duplicates("method").itertuples():
-        share = f"{row.share_embedded:.0%}"
-        section.note(f"{TITLES[row.method]} is scored on the {share} of cells that it matched.")
+        section.note(
+            f"{TITLES[row.method]} matched {row.share_embedded:.0%} of the cells. The others were "
+            "placed by the projection that it fitted, so all methods are scored on the same cells."
+        )
 
     peers = [name for name in done["method"].unique() if name != OURS]
-    library = "scib-metrics" if labelled and scorer == "scib-metrics" else "this workflow"
     section.method(
         f"Integration was scored with the {'' if labelled else 'label-free '}scIB metrics, as "
-        f"implemented in {library}, on {done['cells_scored'].max():,.0f} cells"
+        f"implemented in scib-metrics, on {done['cells_scored'].max():,.0f} cells"
         + (f" (comparators: {', '.join(TITLES[name] for name in peers)})." if peers else ".")
-        + (" cyCombine is this workflow's Python implementation." * ("cycombine" in peers)),
+        + "".join(f" {IMPLEMENTATIONS[name]}" for name in peers if name in IMPLEMENTATIONS),
         SCIB,
         *(SOURCES[name] for name in peers if name in SOURCES),
     )

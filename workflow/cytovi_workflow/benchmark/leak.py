@@ -1,11 +1,10 @@
 """Over-correction: what happens to a cell type that one batch lacks."""
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
-from cytovi_workflow.benchmark.graph import exact_neighbours
-from cytovi_workflow.benchmark.inputs import codes, even_draw
-from cytovi_workflow.benchmark.mixing import lisi, scaled_ilisi
+from cytovi_workflow.benchmark.inputs import even_draw
+from cytovi_workflow.benchmark.scores import ilisi
+from cytovi_workflow.core.neighbours import NeighbourIndex
 
 NEIGHBOURS = 30
 MIXING_CELLS = 5000
@@ -16,9 +15,8 @@ def leak(embedding: np.ndarray, in_type: np.ndarray, in_batch: np.ndarray) -> fl
 
     All such neighbours are of another type. 0 is no leak; 1 is the batch's share of all cells.
     """
-    search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="brute").fit(embedding)
-    around = search.kneighbors(embedding[in_type], return_distance=False)[:, 1:]
-    return float(in_batch[around].mean() / in_batch.mean())
+    _, around = NeighbourIndex(embedding, exact=True).search(embedding[in_type], NEIGHBOURS + 1)
+    return float(in_batch[around[:, 1:]].mean() / in_batch.mean())
 
 
 def removal_scores(
@@ -30,11 +28,7 @@ def removal_scores(
 ) -> dict[str, float]:
     """The leak, and the paper's score: the gain in iLISI on shared types less that in log leak."""
     rows = np.flatnonzero(~in_type)[even_draw(batch[~in_type], MIXING_CELLS, seed=0)]
-    shared = codes(batch[rows])
-    mixed, mixed_before = (
-        scaled_ilisi(lisi(exact_neighbours(points[rows], 3 * NEIGHBOURS), shared)[0], shared)
-        for points in (embedding, uncorrected)
-    )
+    mixed, mixed_before = (ilisi(points[rows], batch[rows]) for points in (embedding, uncorrected))
     leaked, leaked_before = (leak(points, in_type, in_batch) for points in (embedding, uncorrected))
     # What one stray neighbour adds, which keeps the logarithm finite.
     one = 1 / (NEIGHBOURS * in_type.sum() * in_batch.mean())

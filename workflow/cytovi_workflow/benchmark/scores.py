@@ -1,101 +1,49 @@
-"""The scIB metrics of one embedding, as scib-metrics' default `Benchmarker` defines them.
+"""The scIB metrics of one embedding, by scib-metrics, which takes seconds to import."""
 
-`score` computes them with NumPy, because scib-metrics compiles for over a minute in a new
-environment. `score_with_scib_metrics` runs the library itself, and the tests compare the two.
-"""
+import os
+import platform
+from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from scipy.sparse.csgraph import connected_components
-from sklearn.cluster import KMeans
-from sklearn.metrics import (
-    adjusted_rand_score,
-    normalized_mutual_info_score,
-    pairwise_distances_chunked,
-)
 
-from cytovi_workflow.benchmark.combat import indicators
-from cytovi_workflow.benchmark.graph import Neighbours, exact_neighbours
 from cytovi_workflow.benchmark.inputs import codes
-from cytovi_workflow.benchmark.mixing import (
-    kbet,
-    kbet_per_label,
-    lisi,
-    pcr_comparison,
-    scaled_ilisi,
-)
+from cytovi_workflow.core.neighbours import NeighbourIndex
 
-# Our column names, and scib-metrics'.
-BIO = {
-    "isolated_labels": "Isolated labels",
-    "kmeans_nmi": "KMeans NMI",
-    "kmeans_ari": "KMeans ARI",
-    "silhouette_label": "Silhouette label",
-    "clisi": "cLISI",
-}
-BATCH = {
-    "bras": "BRAS",
-    "ilisi": "iLISI",
-    "kbet": "KBET",
-    "graph_connectivity": "Graph connectivity",
-    "pcr_comparison": "PCR comparison",
-}
-KMEANS_STARTS = 10
+if TYPE_CHECKING:
+    from scib_metrics.nearest_neighbors import NeighborsResults
+
+# The neighbourhoods and the weights of scib-metrics' `Benchmarker`.
+LISI_NEIGHBOURS, KBET_NEIGHBOURS, GRAPH_NEIGHBOURS = 90, 50, 15
+BIO_WEIGHT = 0.6
 
 
-def _silhouettes(
-    points: np.ndarray, groups: np.ndarray, metric: str, *, against_all: bool = False
-) -> np.ndarray:
-    """Each cell's silhouette against the nearest other group, or against all other cells."""
-    members = indicators(groups)
-    chunks = pairwise_distances_chunked(
-        points, reduce_func=lambda block, _: block @ members, metric=metric, working_memory=4
+def share_compiled_code() -> None:
+    """Have JAX keep what it compiles for later jobs. Call this before it is imported.
+
+    Compiling takes ten times as long as scoring, and depends only on the labels' sizes. So the job
+    that scores the peers while the model trains spares the one that the report waits for.
+    """
+    # Compiled code may not run on another node's processor.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f".snakemake/jax/{platform.node()}")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def neighbours(points: np.ndarray, n_neighbors: int) -> "NeighborsResults":
+    """Each cell's nearest cells, itself first. Exact, which on so few cells is also quickest."""
+    from scib_metrics.nearest_neighbors import NeighborsResults
+
+    distances, indices = NeighbourIndex(points, exact=True).search_own(int(n_neighbors) - 1)
+    return NeighborsResults(
+        np.c_[np.arange(len(points)), indices], np.pad(distances, [(0, 0), (1, 0)])
     )
-    sums, own, sizes = np.vstack(list(chunks)), members.astype(bool), members.sum(axis=0)
-    own_size = members @ sizes
-    with np.errstate(invalid="ignore", divide="ignore"):
-        within = sums[own] / (own_size - 1)
-        if against_all:
-            between = (sums.sum(axis=1) - sums[own]) / (len(points) - own_size)
-        else:
-            between = np.where(own, np.inf, sums / sizes).min(axis=1)
-        return np.nan_to_num((between - within) / np.maximum(within, between))
 
 
-def _bras(points: np.ndarray, batch: np.ndarray, labels: np.ndarray) -> float:
-    scores = [
-        1 - np.abs(_silhouettes(points[rows], batch[rows], "cosine", against_all=True)).mean()
-        for rows in (labels == label for label in np.unique(labels))
-        if 1 < len(np.unique(batch[rows])) < rows.sum()
-    ]
-    return float(np.mean(scores)) if scores else np.nan
+def ilisi(points: np.ndarray, batch: np.ndarray) -> float:
+    from scib_metrics import ilisi_knn
 
-
-def _connectivity(neighbours: Neighbours, labels: np.ndarray) -> float:
-    graph, shares = neighbours.matrix(np.ones_like(neighbours.distances)), []
-    for rows in (np.flatnonzero(labels == label) for label in np.unique(labels)):
-        part = connected_components(graph[rows][:, rows], connection="strong")[1]
-        shares.append(np.bincount(part).max() / len(rows))
-    return float(np.mean(shares))
-
-
-def _kmeans_agreement(points: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """The mean over several starts: scib-metrics' one start moves a total by up to 0.03."""
-    found = [
-        KMeans(labels.max() + 1, n_init=1, random_state=start).fit_predict(points)
-        for start in range(KMEANS_STARTS)
-    ]
-    return {
-        "kmeans_nmi": float(np.mean([normalized_mutual_info_score(labels, f) for f in found])),
-        "kmeans_ari": float(np.mean([adjusted_rand_score(labels, f) for f in found])),
-    }
-
-
-def _with_totals(metrics: dict[str, float]) -> dict[str, float]:
-    bio, batch = (float(pd.Series(metrics)[list(names)].mean()) for names in (BIO, BATCH))
-    totals = {"total": 0.6 * bio + 0.4 * batch, "bio_conservation": bio, "batch_correction": batch}
-    return totals | {name: metrics[name] for name in BIO | BATCH}
+    return float(ilisi_knn(neighbours(points, LISI_NEIGHBOURS), batch))
 
 
 def score(
@@ -104,56 +52,39 @@ def score(
     batch: np.ndarray,
     labels: np.ndarray | None = None,
 ) -> dict[str, float]:
-    """Raw metrics; higher is better. Every cell has a label, or `labels` is None.
+    """The default `Benchmarker`'s raw metrics; higher is better.
 
-    Without labels, only the three metrics that need none, and no total.
+    Every cell has a label, or `labels` is None. That gives the three that need none, and no total.
     """
-    embedding, batch = np.asarray(embedding, dtype=float), codes(batch)
-    neighbours = exact_neighbours(embedding, 90)
-    metrics = {"pcr_comparison": pcr_comparison(uncorrected, embedding, batch)}
+    import scib_metrics as scib
+
+    points, before = (np.array(part, dtype=np.float32) for part in (embedding, uncorrected))
+    batch, around = codes(batch), neighbours(points, LISI_NEIGHBOURS)
+    nearer = around.subset_neighbors(KBET_NEIGHBOURS)
+    mixing = {
+        "ilisi": scib.ilisi_knn(around, batch),
+        "pcr_comparison": scib.pcr_comparison(before, points, batch, categorical=True),
+    }
     if labels is None:
-        ilisi = scaled_ilisi(lisi(neighbours, batch)[0], batch)
-        return {"ilisi": ilisi, "kbet_all_cells": kbet(neighbours.first(50), batch)} | metrics
+        mixing["kbet_all_cells"] = scib.kbet(nearer, batch)[0]
+        return pd.Series(mixing, dtype=float).to_dict()
 
     labels = codes(labels)
-    batches_around, labels_around = lisi(neighbours, batch, labels)
-    silhouette = pd.Series((_silhouettes(embedding, labels, "euclidean") + 1) / 2)
-    batches_of_label = pd.Series(batch).groupby(labels).nunique()
-    isolated = batches_of_label == batches_of_label.min()
-    metrics |= _kmeans_agreement(embedding, labels) | {
-        "isolated_labels": silhouette.groupby(labels).mean()[isolated].mean(),
-        "silhouette_label": silhouette.mean(),
-        "clisi": 1 - scaled_ilisi(labels_around, labels),
-        "bras": _bras(embedding, batch, labels),
-        "ilisi": scaled_ilisi(batches_around, batch),
-        "kbet": kbet_per_label(neighbours.first(50), batch, labels),
-        "graph_connectivity": _connectivity(neighbours.first(15), labels),
+    kmeans = scib.nmi_ari_cluster_labels_kmeans(points, labels)
+    bio = {
+        "isolated_labels": scib.isolated_labels(points, labels, batch),
+        "kmeans_nmi": kmeans["nmi"],
+        "kmeans_ari": kmeans["ari"],
+        "silhouette_label": scib.silhouette_label(points, labels),
+        "clisi": scib.clisi_knn(around, labels),
     }
-    return _with_totals(metrics)
-
-
-def score_with_scib_metrics(
-    embedding: np.ndarray, uncorrected: np.ndarray, batch: np.ndarray, labels: np.ndarray
-) -> dict[str, float]:
-    """The same metrics from scib-metrics' `Benchmarker`, given exact neighbours."""
-    from scib_metrics.benchmark import Benchmarker
-    from scib_metrics.nearest_neighbors import NeighborsResults
-
-    def neighbours(points: np.ndarray, count: int) -> NeighborsResults:
-        distances, indices = exact_neighbours(points, count)
-        return NeighborsResults(indices=indices, distances=distances)
-
-    obs = pd.DataFrame({"batch": codes(batch), "label": codes(labels)}).rename(index=str)
-    obsm = {"scored": np.float32(embedding), "before": np.float32(uncorrected)}
-    benchmarker = Benchmarker(
-        AnnData(obs=obs, obsm=obsm),
-        "batch",
-        "label",
-        ["scored"],
-        pre_integrated_embedding_obsm_key="before",
-        progress_bar=False,
-    )
-    benchmarker.prepare(neighbours)
-    benchmarker.benchmark()
-    results = benchmarker.get_results(min_max_scale=False).loc["scored"]
-    return _with_totals({name: float(results[theirs]) for name, theirs in (BIO | BATCH).items()})
+    mixing["bras"] = scib.bras(points, labels, batch)
+    # kBET searches again by itself, with a library that compiles for a minute when it is new.
+    with patch.object(scib.nearest_neighbors, "pynndescent", neighbours):
+        mixing["kbet"] = scib.kbet_per_label(nearer, batch, labels)
+    nearest = around.subset_neighbors(GRAPH_NEIGHBOURS)
+    mixing["graph_connectivity"] = scib.graph_connectivity(nearest, labels)
+    kept, mixed = (pd.Series(part, dtype=float).mean() for part in (bio, mixing))
+    total = BIO_WEIGHT * kept + (1 - BIO_WEIGHT) * mixed
+    totals = {"total": total, "bio_conservation": kept, "batch_correction": mixed}
+    return pd.Series(totals | bio | mixing, dtype=float).to_dict()

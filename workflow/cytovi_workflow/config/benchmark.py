@@ -35,13 +35,13 @@ class Integration(Settings):
         "harmony",
         "cycombine",
     ]
-    """Also `fastmnn`, `stock_cytovi` and `mario`. An empty list turns this benchmark off."""
+    """Also `fastmnn` (scranpy's MNN), `stock_cytovi` and `mario`. An empty list turns it off."""
     scalings: Annotated[list[Scaling], DISTINCT] = []
     """More scalings to run each method on, such as `rank` or `{method: rank, by: batch}`."""
     scored_cells: int = Field(default=8000, ge=200, le=50_000)
     """Cells that the scIB metrics are computed on. Time grows with its square."""
-    scorer: Literal["numpy", "scib-metrics"] = "numpy"
-    """`scib-metrics` runs that library on labelled cells: the same metrics, much more slowly."""
+    scorer: Literal["scib-metrics"] = "scib-metrics"
+    """The library that computes the scIB metrics."""
     cycombine_ranks: bool = False
     """Whether cyCombine clusters on ranks, not z-scores, as its authors advise across studies."""
     cycombine_covariate: str | None = None

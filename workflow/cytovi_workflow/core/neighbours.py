@@ -14,19 +14,19 @@ faiss.cvar.distance_compute_blas_threshold = 1
 
 
 class NeighbourIndex:
-    """Exact for few points. Otherwise the queries in one k-means region share its candidates.
+    """Exact for few points or on request. Else a k-means region's queries share its candidates.
 
     That makes the search a matrix product, three times as fast as faiss's inverted lists.
     """
 
-    def __init__(self, points: np.ndarray, seed: int = 0) -> None:
+    def __init__(self, points: np.ndarray, seed: int = 0, *, exact: bool = False) -> None:
         # Distances from matrix products lose their digits far from the origin.
         self._origin = np.median(points, axis=0).astype(np.float32)
         self._points = self._centred(points)
         self._candidates: dict[int, np.ndarray] = {}
         count, size = points.shape
         self._regions = None
-        if count > EXACT_UP_TO:
+        if count > EXACT_UP_TO and not exact:
             regions = min(count // POINTS_PER_REGION, 2 * int(count**0.5))
             self._regions = faiss.Kmeans(size, regions, niter=6, seed=seed)
             self._regions.train(self._points)

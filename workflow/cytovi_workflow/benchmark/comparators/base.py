@@ -27,11 +27,13 @@ class Options:
 @dataclass(frozen=True)
 class Integrated:
     embedding: np.ndarray
-    """Cells by dimensions; NaN in the rows of cells that the method left out."""
+    """Cells by dimensions."""
     before: np.ndarray | None = None
     """The shared markers as the method got them, if it corrects marker values."""
     after: np.ndarray | None = None
     """The same, corrected."""
+    matched: float = 1
+    """The share of cells that the method embedded by itself."""
 
     def __getitem__(self, rows: np.ndarray) -> "Integrated":
         before, after = (None if part is None else part[rows] for part in (self.before, self.after))

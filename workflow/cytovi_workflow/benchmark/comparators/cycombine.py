@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow.benchmark.combat import combat, indicators
+from cytovi_workflow.benchmark.combat import combat
 from cytovi_workflow.benchmark.comparators.base import COVARIATE, Integrated, Options, peer_input
 from cytovi_workflow.benchmark.inputs import codes, z_scores
 from cytovi_workflow.benchmark.som import som_nodes
@@ -15,8 +15,8 @@ CELLS_PER_LEVEL = 5
 
 def _protected(batch: np.ndarray, covariate: np.ndarray) -> np.ndarray:
     """The covariate's design in one node: empty if confounded with batch or nearly one level."""
-    design = indicators(covariate)
-    full = np.hstack([indicators(batch), design[:, 1:]])
+    design = pd.get_dummies(covariate).to_numpy(float)
+    full = np.hstack([pd.get_dummies(batch), design[:, 1:]])
     confounded = np.linalg.matrix_rank(full) < full.shape[1]
     lopsided = len(batch) < design.sum(axis=0).max() + CELLS_PER_LEVEL * design.shape[1]
     return design[:, :0] if confounded or lopsided else design[:, 1:]

@@ -14,8 +14,14 @@ import numpy as np
 DIMENSIONS = 20
 
 
-def integrate(values: np.ndarray, batch: np.ndarray, seed: int) -> np.ndarray:
-    """The joint embedding; NaN for cells that found no match in every other batch."""
+def extended(values: np.ndarray, matched: np.ndarray, embedding: np.ndarray) -> np.ndarray:
+    """Every cell of a batch, by the linear map (CCA) that embedded its `matched` ones."""
+    design = np.c_[values, np.ones(len(values))]
+    return design @ np.linalg.lstsq(design[matched], embedding, rcond=None)[0]
+
+
+def integrate(values: np.ndarray, batch: np.ndarray, seed: int) -> dict:
+    """The joint embedding, and the share of cells that found a match in every other batch."""
     from mario.match import pipelined_mario
 
     np.random.seed(seed)  # noqa: NPY002  (MARIO draws from the global generator)
@@ -33,23 +39,23 @@ def integrate(values: np.ndarray, batch: np.ndarray, seed: int) -> np.ndarray:
             save_path=scratch,
         )
     matched = np.array([[own[0] for own in cell] for cell in zip(*matchings) if all(cell)])  # noqa: B905
-    embedding = np.full((len(values), size), np.nan)
+    embedding = np.empty((len(values), size))
     for index, rows in enumerate(members):
-        embedding[rows[matched[:, index]]] = embeddings[index]
-    return embedding
+        embedding[rows] = extended(values[rows], matched[:, index], embeddings[index])
+    return {"embedding": embedding, "matched": matched.size / len(values)}
 
 
 def main(source: str, target: str, seed: str) -> None:
     given, started = np.load(source), time.perf_counter()
     try:
-        embedding = integrate(given["values"], given["batch"], int(seed))
+        result = integrate(given["values"], given["batch"], int(seed))
     except Exception as error:
         traceback.print_exc()
         np.savez(target, error=f"{type(error).__name__}: {error}")
         return
     unit = 2**20 if sys.platform == "darwin" else 2**10
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
-    np.savez(target, embedding=embedding, seconds=time.perf_counter() - started, peak_mb=peak_mb)
+    np.savez(target, seconds=time.perf_counter() - started, peak_mb=peak_mb, **result)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+
+from cytovi_workflow.core.neighbours import NeighbourIndex
 
 
 class Known(NamedTuple):
@@ -14,5 +15,4 @@ class Known(NamedTuple):
 
 
 def nearest_donors(donors: Known, queries: Known, count: int) -> np.ndarray:
-    search = NearestNeighbors(n_neighbors=min(count, len(donors.batch)), algorithm="brute")
-    return search.fit(donors.backbone).kneighbors(queries.backbone, return_distance=False)
+    return NeighbourIndex(donors.backbone, exact=True).search(queries.backbone, count)[1]

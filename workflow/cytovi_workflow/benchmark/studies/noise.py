@@ -8,7 +8,6 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from cytovi_workflow.benchmark.figures import lines, titled
-from cytovi_workflow.benchmark.graph import exact_neighbours
 from cytovi_workflow.benchmark.inputs import shared_values
 from cytovi_workflow.benchmark.integration import Row
 from cytovi_workflow.benchmark.plan import OURS
@@ -16,6 +15,7 @@ from cytovi_workflow.benchmark.refit import refit
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Outputs, Recipe
 from cytovi_workflow.core import keys
+from cytovi_workflow.core.neighbours import NeighbourIndex
 
 TITLE = "Robustness to noise"
 CAPTION = (
@@ -32,7 +32,7 @@ def _views(cells: AnnData, recipe: Recipe) -> dict[str, tuple[pd.DataFrame, np.n
     )
     views = {OURS: (layers[keys.DENOISED], latent), "uncorrected": (cells.X, shared_values(cells))}
     return {
-        method: (pd.DataFrame(values), exact_neighbours(points, NEIGHBOURS + 1).indices[:, 1:])
+        method: (pd.DataFrame(values), NeighbourIndex(points, exact=True).search_own(NEIGHBOURS)[1])
         for method, (values, points) in views.items()
     }
 

@@ -13,6 +13,7 @@ from cytovi_workflow.benchmark.inputs import benchmark_rows
 from cytovi_workflow.benchmark.integration import read_mario, table_row
 from cytovi_workflow.benchmark.integration_report import describe
 from cytovi_workflow.benchmark.plan import OURS, Run
+from cytovi_workflow.benchmark.scores import share_compiled_code
 from cytovi_workflow.config.benchmark import Integration
 from cytovi_workflow.core import keys
 from cytovi_workflow.formats.h5ad_parts import read_parts
@@ -44,6 +45,7 @@ def run(
     total: int,
     seed: int,
 ) -> None:
+    share_compiled_code()
     everything = read_h5ad(subsample)
     chosen = benchmark_rows(everything.obs, total, seed)
     used = everything[chosen].copy()
@@ -67,4 +69,4 @@ def run(
     with Section(section, "Did correction help?") as report:
         if OURS in settings.methods and not finished:
             report.note("The model's prior used the labels, so it was refitted without them here.")
-        describe(report, results, by_marker, used.obs, settings.scorer)
+        describe(report, results, by_marker, used.obs)

@@ -9,6 +9,7 @@ from anndata import read_h5ad
 from cytovi_workflow.benchmark.inputs import benchmark_rows
 from cytovi_workflow.benchmark.integration import run_method, table_row, unlabelled
 from cytovi_workflow.benchmark.plan import OURS, Run
+from cytovi_workflow.benchmark.scores import share_compiled_code
 from cytovi_workflow.config.benchmark import Integration
 from cytovi_workflow.config.model import Recipe
 
@@ -24,6 +25,7 @@ def run(
     seed: int,
     threads: int,
 ) -> None:
+    share_compiled_code()
     everything = read_h5ad(subsample)
     chosen = benchmark_rows(everything.obs, total, seed)
     cells, outcomes = everything[chosen].copy(), []

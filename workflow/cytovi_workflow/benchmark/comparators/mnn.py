@@ -1,4 +1,4 @@
-"""FastMNN, as its author's scranpy has it, on 20 principal components of z-scores."""
+"""scranpy's MNN, on 20 principal components of z-scores. It is not the paper's FastMNN."""
 
 import numpy as np
 from anndata import AnnData
