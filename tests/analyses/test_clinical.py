@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 from scipy.stats import binomtest
+from sklearn.tree import DecisionTreeClassifier
 
+import cytovi_workflow as cw
 from cytovi_workflow.analyses.clinical.classifier import classify
 from cytovi_workflow.analyses.clinical.outcomes import patients_of
 from cytovi_workflow.analyses.clinical.readouts import exact_interval, read_out
@@ -165,3 +167,56 @@ def test_outcomes_that_cannot_be_scored_are_refused(columns, message):
         patients_of(
             sheet(**valid | columns), Outcome(column="Condition", positive="CLL", split="split")
         )
+
+
+@pytest.fixture(scope="module")
+def adata(cohort):
+    """The same cells as a notebook holds them."""
+    cells = cohort[1].copy()
+    cells.X[np.ix_(cells.obs["sample"] == "S9", cells.var_names.isin(["CD5", "Lambda"]))] = np.nan
+    cells.obs = cells.obs.assign(predicted_label=cells.obs["population"], label_confidence=0.75)
+    is_ill = np.array(BURDENS)[cells.obs["sample"].cat.codes] > 0
+    cells.obs["condition"] = np.where(is_ill, "CLL", "healthy")
+    return cells
+
+
+def test_a_notebook_gets_the_steps_tables_and_figures(cohort, adata, tmp_path):
+    expected = run(cohort, tmp_path, SETTINGS)
+    found = cw.tl.clinical(adata, **SETTINGS.model_dump())
+    readouts = found.readouts.set_index(["method", "sample"])
+    assert list(readouts["status"]) == list(expected["status"])
+    for name in expected.select_dtypes("number"):
+        np.testing.assert_allclose(readouts[name].astype(float), expected[name], rtol=1e-4)
+    scores = pd.read_csv(tmp_path / "classifier", sep="\t")
+    np.testing.assert_allclose(found.classifier["auc"], scores["auc"], rtol=1e-4)
+    assert cw.pl.shares(found)[0].get_title() == "CLL: detected in 5 of 10"
+    assert cw.pl.share_and_ratio(found)[0].get_ylabel() == "log2(kappa / lambda)"
+    assert "CLL: " in cw.pl.tree(found).texts[0].get_text()
+
+
+def test_min_events_is_the_detection_limit(adata):
+    found = cw.tl.clinical(adata, "population", population="CLL", min_events=200).readouts
+    assert list(found["status"] == "detected") == [burden >= 0.1 for burden in BURDENS]
+    np.testing.assert_allclose(found["detection_limit"], 0.1)
+
+
+def test_depth_and_folds_shape_the_tree_and_its_validation(monkeypatch):
+    # Only a tree of depth 2 can cut a band out of the middle.
+    conditions = ["healthy"] * 6 + ["cll"] * 6 + ["healthy"] * 6
+    patients = pd.DataFrame(map(dict, patients_of(sheet(condition=conditions), OUTCOME)))
+    patients = patients.set_index("sample")
+    features = pd.DataFrame({"share": np.repeat([0.1, 0.2, 0.3], 6)}, patients.index)
+    sizes, fit = set(), DecisionTreeClassifier.fit
+
+    def counted(tree, rows, *rest):
+        sizes.add(len(rows))
+        return fit(tree, rows, *rest)
+
+    monkeypatch.setattr(DecisionTreeClassifier, "fit", counted)
+
+    def auc(**settings):
+        outcome = OUTCOME.model_copy(update=settings)
+        return classify(features, patients, outcome, 0).scores["auc"][0]
+
+    assert auc(depth=1, folds=2) < 0.9 and auc(depth=2, folds=2) > 0.95
+    assert sizes == {9, 18}

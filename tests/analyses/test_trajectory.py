@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.neighbors import KNeighborsRegressor
 
+import cytovi_workflow as cw
 from cytovi_workflow.analyses.trajectory.lineage import trace_lineage
 from cytovi_workflow.analyses.trajectory.markers import fit_trends, rank_drivers
 from cytovi_workflow.config.analyses import Trajectory
@@ -101,3 +102,23 @@ def test_imputed_values_decide_neither_drivers_nor_trends():
     error = trend["value"] - np.sin(3 * trend["pseudotime"]) - trend["pseudotime"]
     assert error.abs().max() < 0.06
     assert (error.abs() < 3 * trend["standard_error"]).mean() > 0.9
+
+
+def test_a_notebook_gets_the_steps_numbers_and_figures(atlas, results):
+    adata = atlas.copy()
+    lineage = cw.tl.trajectory(adata, "population", start="stem", ends=FATES, cells=1500)
+    expected = pd.read_parquet(results / "columns")
+    pd.testing.assert_frame_equal(adata.obs[expected.columns], expected, atol=1e-5)
+    assert cw.pl.diffusion_map(lineage)[1].get_title() == "Palantir pseudotime"
+    best = lineage.drivers.query("rank == 1").set_index("fate")["marker"]
+    assert cw.pl.drivers(lineage)[0].get_yticklabels()[-1].get_text() == best[FATES[0]]
+    assert set(best) <= {axes.get_title() for axes in cw.pl.trends(lineage)}
+    assert [axes.get_title() for axes in cw.pl.trend_heatmap(lineage)] == list(FATES)
+
+
+def test_the_chosen_pseudotime_and_neighbours_are_used(atlas, results):
+    settings = SETTINGS.model_copy(update={"pseudotime": "dpt", "neighbours": 15})
+    cells = trace_lineage(atlas, atlas.obs["population"], settings, 0).cells
+    np.testing.assert_array_equal(cells["pseudotime"], cells["pseudotime_dpt"])
+    assert not np.allclose(cells["dc1"], pd.read_parquet(results / "columns")["dc1"], atol=1e-3)
+    assert spearmanr(cells["pseudotime"], atlas.obs["pseudotime"]).statistic > 0.9

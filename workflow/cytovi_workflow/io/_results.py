@@ -52,4 +52,6 @@ def read_results(folder: str | Path, *, samples: str | Sequence[str] | None = No
             f"{results / 'samples'} has no sample {some(n for n in wanted if n not in files)}. "
             f"It has {some(natural_order(files), 30) or 'none'}."
         )
-    return anndata.concat([anndata.read_h5ad(files[name]) for name in wanted], merge="same")
+    events = anndata.concat([anndata.read_h5ad(files[name]) for name in wanted], merge="same")
+    (events.uns,) = read_parts(results / COHORT, "uns")
+    return events

@@ -1,1 +1,35 @@
 """Plots: the figures of the report, drawn from an AnnData or from a result."""
+
+from cytovi_workflow.pl._analyses import (
+    diffusion_map,
+    drivers,
+    share_and_ratio,
+    shares,
+    tree,
+    trend_heatmap,
+    trends,
+)
+from cytovi_workflow.pl._correction import (
+    before_and_after,
+    biaxial,
+    histograms,
+    panels,
+    sample_distances,
+    training,
+)
+
+__all__ = [
+    "before_and_after",
+    "biaxial",
+    "diffusion_map",
+    "drivers",
+    "histograms",
+    "panels",
+    "sample_distances",
+    "share_and_ratio",
+    "shares",
+    "training",
+    "tree",
+    "trend_heatmap",
+    "trends",
+]

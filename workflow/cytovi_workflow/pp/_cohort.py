@@ -13,8 +13,11 @@ from cytovi_workflow.cohort.merging import balanced_rows
 from cytovi_workflow.config.root import Config, load_config
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest.channels import assign_channels
+from cytovi_workflow.sheets.donors import with_donors
+from cytovi_workflow.sheets.samples import Sample
 
 REMEMBERED = "cytovi_workflow"
 """In `uns`: which columns, layer and markers the model was given, for the calls that follow."""
@@ -189,6 +192,23 @@ def subsample_of(cells: AnnData, total: int | None, seed: int) -> tuple[np.ndarr
     subsample = cells[rows].copy()
     subsample.obs[keys.TOP_UP] |= np.concatenate([is_rare for _, is_rare in draws])
     return rows, subsample
+
+
+def samples_of(cells: AnnData) -> list[tuple[Sample, np.ndarray]]:
+    """The rows of the sample sheet that `obs` implies, each with its cells."""
+    by_sample = cells.obs.groupby(keys.SAMPLE, observed=True)
+    sheet = by_sample.first().loc[:, by_sample.nunique(dropna=False).max() == 1]
+    text = with_donors(
+        {str(name): ["" if pd.isna(x) else str(x) for x in own] for name, own in sheet.items()}
+    )
+    rows = pd.DataFrame(text, sheet.index)
+    return [
+        (
+            Sample(name=name, key="", stem="", file="", metadata=rows.loc[name].to_dict()),
+            by_sample.indices[name],
+        )
+        for name in natural_order(sheet.index)
+    ]
 
 
 def write_back(adata: AnnData, cells: AnnData, layers: dict[str, np.ndarray]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.special import betaincinv
 from cytovi_workflow.config.analyses import Clinical
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
-from cytovi_workflow.formats.store import read_events, read_header
+from cytovi_workflow.formats.store import Stored, read_events, read_header
 from cytovi_workflow.ingest.transforms import invert
 
 MODEL, GATE = "model", "gate"
@@ -29,17 +28,17 @@ class Measured:
     """The two markers of the ratio: compensated, on the linear scale."""
 
 
-def check_markers(events: list[Path], settings: Clinical) -> None:
+def check_markers(events: Iterable[Stored], settings: Clinical) -> None:
     known = {marker_key(name): name for path in events for name in read_header(path).markers}
     for name in [*(settings.ratio or []), *settings.gate]:
         if marker_key(name) not in known:
             raise WorkflowError(
-                f"The config's clinical section names '{name}', which no sample measured. "
+                f"The clinical settings name '{name}', which no sample measured. "
                 f"There are: {', '.join(known.values())}."
             )
 
 
-def read_measured(path: Path, settings: Clinical) -> Measured:
+def read_measured(path: Stored, settings: Clinical) -> Measured:
     header = read_header(path)
     position = {marker_key(name): index for index, name in enumerate(header.markers)}
 

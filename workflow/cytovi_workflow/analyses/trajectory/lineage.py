@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 
 from cytovi_workflow.analyses.trajectory.markers import fit_trends, rank_drivers
-from cytovi_workflow.analyses.trajectory.ordering import order_cells
 from cytovi_workflow.analyses.trajectory.space import principal_components, standardise
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.core import keys
@@ -20,17 +19,23 @@ KEPT_PER_TIP = 100
 EXTENDING_NEIGHBOURS = 5
 
 
-@dataclass
+@dataclass(repr=False)
 class Lineage:
+    """The tables of `results/trajectory/`."""
+
     cells: pd.DataFrame
     """One row per cell of the cohort; blank outside the lineage."""
     fates: list[str]
     drivers: pd.DataFrame
+    """Per fate, the markers by how closely they follow it."""
     trends: pd.DataFrame
+    """Per fate and marker, the curve along pseudotime."""
     components: int
     graph_cells: int
     unlinked: float
     """The share of the chosen cells that no chain of neighbours links to the start."""
+    groups: pd.Series
+    settings: Trajectory
 
 
 def fate_column(fate: str) -> str:
@@ -48,6 +53,9 @@ def _graph_rows(tips: list[np.ndarray], count: int, seed: int) -> np.ndarray:
 
 def trace_lineage(cells: AnnData, groups: pd.Series, settings: Trajectory, seed: int) -> Lineage:
     """`cells` needs X, the corrected layer and `technology`; `groups` names their populations."""
+    # Its libraries are an optional extra.
+    from cytovi_workflow.analyses.trajectory.ordering import order_cells
+
     present = list(groups.dropna().unique())
     start, ends, excluded = (
         find_levels(names, present, settings.column)
@@ -101,4 +109,6 @@ def trace_lineage(cells: AnnData, groups: pd.Series, settings: Trajectory, seed:
         components=points.shape[1],
         graph_cells=len(ordering.fates),
         unlinked=1 - placed.mean(),
+        groups=groups,
+        settings=settings,
     )

@@ -19,7 +19,7 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def _describe_imputed(section: Section, cells: PlottedCells) -> None:
+def describe_imputed(section: Section, cells: PlottedCells) -> None:
     by_panel = cells.rows_by(keys.PANEL)
     measured = pd.DataFrame(
         [cells.measured[rows].any(axis=0) for rows in by_panel.values()],
@@ -94,4 +94,4 @@ def describe_cohort(
             f"Every sample has these markers, so none is imputed: {', '.join(cells.markers)}."
         )
     else:
-        _describe_imputed(section, cells)
+        describe_imputed(section, cells)

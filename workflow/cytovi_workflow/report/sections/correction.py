@@ -25,14 +25,14 @@ POOR_MIXING = 0.5
 MOST_SAMPLES, MOST_MARKERS = 40, 70
 
 
-def _varying(obs: pd.DataFrame) -> list[str]:
+def varying_columns(obs: pd.DataFrame) -> list[str]:
     """What the model corrects for, where there is more than one."""
     return [name for name in (keys.BATCH, keys.PANEL, keys.TECHNOLOGY) if obs[name].nunique() > 1]
 
 
 def _describe_mixing(section: Section, cells: PlottedCells, before: np.ndarray, seed: int) -> None:
     scores = []
-    for kind in _varying(cells.obs):
+    for kind in varying_columns(cells.obs):
         codes = pd.factorize(cells.obs[kind])[0]
         was, now = (distances.mixing(points, codes, seed) for points in (before, cells.latent))
         scores.append(f"from {was:.2f} to {now:.2f} for {kind}")
@@ -48,7 +48,7 @@ def _describe_mixing(section: Section, cells: PlottedCells, before: np.ndarray, 
         )
 
 
-def _show_umaps(
+def show_umaps(
     section: Section, cells: PlottedCells, kind: str, palette: Mapping[str, str], seed: int
 ) -> None:
     shared = cells.before[:, cells.var[keys.BACKBONE]]
@@ -75,7 +75,7 @@ def _show_umaps(
     )
 
 
-def _show_markers(
+def show_markers(
     section: Section, cells: PlottedCells, kind: str, palette: Mapping[str, str]
 ) -> None:
     groups = cells.rows_by(kind)
@@ -123,7 +123,7 @@ def describe_correction(
     section: Section, cells: PlottedCells, pairs: Sequence[tuple[str, str]] | None, seed: int
 ) -> None:
     """`cells` are a uniform draw in random order."""
-    kind = next(iter(_varying(cells.obs)), None)
+    kind = next(iter(varying_columns(cells.obs)), None)
     column = kind or keys.BATCH
     chosen = biaxial.chosen_pairs(cells, pairs) if pairs else biaxial.default_pairs(cells, column)
     if kind != keys.BATCH:
@@ -133,8 +133,8 @@ def describe_correction(
         )
     palette = colours(cells.obs[column].cat.categories)
     if kind:
-        _show_umaps(section, cells[:UMAP_CELLS], kind, palette, seed)
-        _show_markers(section, cells, kind, palette)
+        show_umaps(section, cells[:UMAP_CELLS], kind, palette, seed)
+        show_markers(section, cells, kind, palette)
     how = "" if pairs else " Usual gates come first, then the pairs whose correlation changed most."
     for page, shown in enumerate(batched(chosen, biaxial.PAIRS_PER_FIGURE), 1):
         section.figure(

@@ -47,7 +47,7 @@ def read_description(model: Path) -> tuple[Recipe, Layout]:
     return Recipe.model_validate(description["recipe"]), Layout(**description["layout"])
 
 
-def _training_curves(curve: pd.DataFrame) -> Figure:
+def training_curves(curve: pd.DataFrame) -> Figure:
     figure, grid = panels(len(CURVES), size=(3, 2.2))
     for axes, (column, title) in zip(grid, CURVES.items(), strict=True):
         axes.plot(curve["step"], curve[column], ".-", color=OKABE_ITO[0], lw=1, ms=3)
@@ -106,7 +106,7 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
     )
     section.figure(
         "training",
-        _training_curves(curve),
+        training_curves(curve),
         curve,
         "Training, scored on held-out cells. The ELBO should rise and level off.",
     )
