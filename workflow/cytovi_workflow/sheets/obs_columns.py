@@ -6,7 +6,13 @@ import pandas as pd
 
 from cytovi_workflow.core import keys
 
-OURS = {value for name, value in vars(keys).items() if name.isupper()} - {keys.DONOR, keys.UNKNOWN}
+OURS = {value for name, value in vars(keys).items() if name.isupper()} - {
+    keys.DONOR,
+    keys.ANCHOR,
+    keys.CONDITION,
+    keys.UNKNOWN,
+    keys.UNASSIGNED,
+}
 # 007 is a name, not a number, and so is anything too long to survive as a float.
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 
