@@ -9,6 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.spatial import KDTree
 
+import cytovi_workflow as cw
 from cytovi_workflow.analyses.rna import impute
 from cytovi_workflow.analyses.rna.expression import load_rna
 from cytovi_workflow.analyses.rna.impute import RnaImputer
@@ -152,3 +153,23 @@ def test_ranking_in_chunks_equals_the_direct_formula():
     score = (inside.mean(0) - rest.mean(0)) / np.sqrt((inside.var(0) + rest.var(0)) / 2)
     assert list(table["gene"]) == list(np.argsort(-score))
     np.testing.assert_allclose(table["score"], np.sort(score)[::-1])
+
+
+def test_a_notebook_gets_the_mean_of_the_asked_number_of_neighbours(cohort):
+    cells, source = (anndata.read_h5ad(cohort / name) for name in ("cells.h5ad", "source.h5ad"))
+    own = cells[cells.obs["sample"] == "seq"]
+    rna = source[own.obs["event"].to_numpy(), list(PEAKS)].copy()
+    rna.X, rna.obs_names = rna.X.log1p(), own.obs_names
+    imputed = cw.tl.impute_rna(cells, rna[::-1], neighbours=3, marker_genes={"CD19": "MS4A1"})
+    query = imputed[imputed.obs["sample"] == "flow"]
+    nearest = KDTree(own.obsm["X_CytoVI"]).query(query.obsm["X_CytoVI"], 3)[1]
+    assert np.isclose(query.X, rna.X.toarray()[nearest].mean(axis=1), atol=1e-5).mean() > 0.97
+    np.testing.assert_allclose(imputed[own.obs_names].X, rna.X.toarray(), atol=1e-5)
+    pairs = imputed.uns["correlations"].set_index(["marker", "gene", "rna"])["pearson"]
+    assert pairs["CD19", "MS4A1", "imputed"] > 0.8
+
+    drawn = cw.pl.genes(imputed, "CD3D").collections[0].get_array()
+    np.testing.assert_allclose(drawn, query[:, "CD3D"].X.ravel())
+    assert "Cluster B" in [axes.get_title() for axes in cw.pl.ranked_genes(imputed)]
+    named = cw.pl.genes_and_proteins(imputed).get_yticklabels()
+    assert "CD19 / MS4A1" in [label.get_text() for label in named]

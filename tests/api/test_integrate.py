@@ -121,3 +121,12 @@ def test_bad_input_is_explained_and_changes_nothing(small, options, message):
     with pytest.raises(WorkflowError, match=message):
         cw.tl.integrate(small, **{"batch_key": "run"} | options)
     assert not small.uns and not small.obsm
+
+
+@pytest.mark.parametrize("method", ["quantile", "zscore"])
+def test_expression_finds_the_markers_of_b_cells(small, method):
+    model = cw.tl.integrate(small, "run", scaling={"method": method}, training={"steps": 200})
+    table = cw.tl.expression(small, model, "population", test="B")
+    changes = table.set_index("marker")["lfc_median"]
+    assert set(changes.nlargest(2).index) == {"CD19", "HLA-DR"} and changes["CD3"] < -1
+    assert cw.pl.fold_changes(table).get_xticklabels()[0].get_text() == changes.abs().idxmax()

@@ -5,9 +5,9 @@ import scvi
 
 from cytovi_workflow.analyses.differential import stock_score
 from cytovi_workflow.analyses.differential.design import designs
-from cytovi_workflow.analyses.differential.expression import differential_expression, to_unit_range
+from cytovi_workflow.analyses.differential.expression import decoder_of, differential_expression
 from cytovi_workflow.config.differential import Expression
-from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.model import Outputs, Recipe
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.stock import stock_model
 from cytovi_workflow.simulate.design import crossed_design
@@ -82,7 +82,8 @@ def test_differential_expression_agrees_with_stocks(cells, model, stock):
 def test_z_scores_give_the_fold_changes_of_the_default_scaling(cells):
     default, zscored = fitted(cells, "quantile"), fitted(cells, "zscore")
     expected = expression(cells, default, default.decode_common)
-    ours = expression(cells, zscored, to_unit_range(zscored.decode_common, zscored.scaled(cells)))
+    corrected = zscored.layers(cells, Outputs())["corrected"]
+    ours = expression(cells, zscored, decoder_of(zscored, corrected))
     np.testing.assert_allclose(
         ours[["scale1", "scale2"]], expected[["scale1", "scale2"]], atol=0.08
     )

@@ -43,3 +43,14 @@ def test_the_seed_decides_the_result():
 def test_an_unknown_level_lists_the_known():
     with pytest.raises(WorkflowError, match="There are: '0', '1', '2'"):
         contrast(test="7")
+
+
+def test_delta_is_the_fold_change_that_counts_and_pairs_the_number_drawn():
+    def probability(**settings):
+        table = contrast(test=0, within={"state": "a"}, **settings)
+        return table.set_index("marker").loc["CD3", "proba_de"]
+
+    # The true log2 fold change is 2.
+    assert (probability(delta=1.5), probability(delta=2.5)) == (1, 0)
+    halfway = probability(delta=2, pairs=101)
+    assert 0.3 < halfway < 0.7 and 101 * halfway == pytest.approx(round(101 * halfway))

@@ -1,10 +1,19 @@
+from collections.abc import Sequence
 from typing import Any
+
+import pandas as pd
+from anndata import AnnData
 
 from cytovi_workflow.analyses.clinical.cohort import ClinicalResult
 from cytovi_workflow.analyses.trajectory.lineage import Lineage
-from cytovi_workflow.pl._drawing import sketch
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.pl._drawing import shown, sketch
+from cytovi_workflow.pp._cohort import require
 from cytovi_workflow.report.sections import clinical as clinical_section
+from cytovi_workflow.report.sections import expression, rna
 from cytovi_workflow.report.sections import trajectory as trajectory_section
+from cytovi_workflow.tl._rna import CORRELATIONS, RANKED
 
 
 def _of_clinical(result: ClinicalResult, name: str) -> Any:
@@ -55,3 +64,37 @@ def trends(lineage: Lineage) -> Any:
 def trend_heatmap(lineage: Lineage) -> Any:
     """The markers in the order of their peaks, from :func:`~cytovi_workflow.tl.trajectory`."""
     return _of_lineage(lineage, "trend_heatmap")
+
+
+def fold_changes(table: pd.DataFrame) -> Any:
+    """Contrasts by markers, from the table of :func:`~cytovi_workflow.tl.expression`."""
+    with sketch():
+        return shown(expression.fold_changes(table))
+
+
+def genes(imputed: AnnData, names: Sequence[str]) -> Any:
+    """The named genes on the UMAP, from :func:`~cytovi_workflow.tl.impute_rna`."""
+    require(imputed, keys.UMAP, "imputed", made_by="cw.tl.populations, then cw.tl.impute_rna,")
+    names = [names] if isinstance(names, str) else list(names)
+    if lacking := [name for name in names if name not in imputed.var_names]:
+        raise WorkflowError(f"{some(lacking)} is not among the imputed genes.")
+    cells = imputed[imputed.obs["imputed"], names]
+    with sketch() as section:
+        rna.gene_maps(section, cells.obsm[keys.UMAP], cells.to_df())
+        return section.axes()
+
+
+def ranked_genes(imputed: AnnData) -> Any:
+    """Each cluster's genes against the rest, from :func:`~cytovi_workflow.tl.impute_rna`."""
+    require(imputed, RANKED, made_by="cw.tl.populations, then cw.tl.impute_rna,")
+    with sketch() as section:
+        rna.ma_plots(section, imputed.uns[RANKED])
+        return section.axes()
+
+
+def genes_and_proteins(imputed: AnnData) -> Any:
+    """How closely each gene follows its protein, from :func:`~cytovi_workflow.tl.impute_rna`."""
+    require(imputed, CORRELATIONS, made_by="cw.tl.impute_rna")
+    with sketch() as section:
+        rna.correlation_plot(section, imputed.uns[CORRELATIONS])
+        return section.axes()

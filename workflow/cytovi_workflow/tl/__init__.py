@@ -1,12 +1,16 @@
 """Tools: each computes one analysis, and adds it to the AnnData or returns its tables."""
 
 from cytovi_workflow.tl._clinical import clinical
+from cytovi_workflow.tl._expression import expression
 from cytovi_workflow.tl._integrate import Model, integrate
+from cytovi_workflow.tl._rna import impute_rna
 from cytovi_workflow.tl._trajectory import trajectory
 
 __all__ = [
     "Model",
     "clinical",
+    "expression",
+    "impute_rna",
     "integrate",
     "trajectory",
 ]

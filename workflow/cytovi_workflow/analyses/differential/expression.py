@@ -1,6 +1,7 @@
 """The paper's model-based differential expression: how often two cells differ by a fold change."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,11 @@ from cytovi_workflow.config.differential import Expression
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.keys import SAMPLE, TOP_UP
 from cytovi_workflow.core.ordering import natural_order
+from cytovi_workflow.model.scaling import scale
 from cytovi_workflow.sheets import levels
+
+if TYPE_CHECKING:
+    from cytovi_workflow.model.cohort_model import CohortModel
 
 CLIP = 1e-6
 FULL_WEIGHT_CELLS = 20
@@ -94,7 +99,9 @@ def differential_expression(
     return pd.concat(tables, ignore_index=True)
 
 
-def to_unit_range(decode: Decoder, scaled: np.ndarray) -> Decoder:
-    """For a model of z-scores, whose ratios mean nothing: 0 and 1 at the data's outer quantiles."""
-    low, high = np.nanquantile(scaled, [0.001, 0.999], axis=0)
-    return lambda latent: (decode(latent) - low) / np.where(high > low, high - low, 1)
+def decoder_of(model: "CohortModel", corrected: np.ndarray) -> Decoder:
+    """Ratios of z-scores mean nothing, so those get 0 and 1 at the cells' outer quantiles."""
+    if model.inputs.recipe.scaling.method != "zscore":
+        return model.decode_common
+    low, high = np.quantile(scale(corrected, model.inputs.scaler.common), [0.001, 0.999], axis=0)
+    return lambda latent: (model.decode_common(latent) - low) / np.where(high > low, high - low, 1)

@@ -45,6 +45,13 @@ class RnaImputer:
         distances, nearest = self.index.search(latent, self.k)
         return nearest, distances.mean(axis=1) / self.reach
 
+    def match(self, cells: AnnData, itself: np.ndarray) -> np.ndarray:
+        """Each cell's neighbours. One that is row `itself` of the CITE-seq cells keeps its RNA."""
+        neighbours, distance = self.neighbours(cells.obsm[keys.LATENT])
+        cells.obs["imputed"] = imputed = itself < 0
+        cells.obs["distance"] = np.where(imputed, distance, 0)
+        return np.where(imputed[:, None], neighbours, itself[:, None])
+
     def chunks(self, neighbours: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         size = max(1, VALUES_PER_CHUNK // self.citeseq.n_vars)
         for start in range(0, len(neighbours), size):

@@ -46,16 +46,11 @@ def _citeseq_cells(
 
 
 def _match(cells: AnnData, imputer: RnaImputer) -> np.ndarray:
-    """Each cell's CITE-seq neighbours. A CITE-seq cell is its own, and so keeps its RNA."""
-    neighbours, distance = imputer.neighbours(cells.obsm[keys.LATENT])
     known, asked = (
         pd.MultiIndex.from_frame(part.obs[[keys.SAMPLE, keys.EVENT]])
         for part in (imputer.citeseq, cells)
     )
-    itself = known.get_indexer(asked)
-    cells.obs["imputed"] = imputed = itself < 0
-    cells.obs["distance"] = np.where(imputed, distance, 0)
-    return np.where(imputed[:, None], neighbours, itself[:, None])
+    return imputer.match(cells, known.get_indexer(asked))
 
 
 def _describe_matches(page: Section, query: pd.DataFrame, citeseq: pd.DataFrame) -> None:
