@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from cytovi_workflow.ingest import qc
-from cytovi_workflow.ingest.request import Inputs, Request
+from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.sheets.samples import read_samples
 
@@ -15,7 +15,9 @@ from cytovi_workflow.sheets.samples import read_samples
 def main() -> None:
     data = Path(os.environ["CYTOVI_TEST_DATA"])
     for sheet in sorted(data.glob("*/samples.tsv")):
-        records = {s.name: ingest_sample(Inputs().request(s))[1] for s in read_samples(sheet)}
+        records = {
+            s.name: ingest_sample(IngestSettings().request(s))[1] for s in read_samples(sheet)
+        }
         samples = qc.sample_table(records)
         lost = (
             qc.step_table(records).groupby("step")["removed"].sum()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.ingest.request import Inputs, Request
+from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.sheets.samples import read_samples
 from instruments import float_file, flow_events
@@ -111,6 +111,6 @@ def test_gates(tmp_path):
 
 def test_krieg_loses_under_two_per_cent_of_any_file(real_data):
     for sample in read_samples(real_data / "krieg_pd1/samples.tsv"):
-        events, record = ingest_sample(Inputs().request(sample))
+        events, record = ingest_sample(IngestSettings().request(sample))
         assert len(events.header.markers) == 25
         assert events.header.n_events > 0.98 * record.events_in_file

@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cytovi_workflow import read_fcs
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
+from cytovi_workflow.formats.source import open_source
+from cytovi_workflow.ingest.compensate import align, from_keywords
+from cytovi_workflow.ingest.planning.cohort import plan_alone
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from instruments import float_file, flow_events
@@ -93,10 +97,12 @@ def test_real_files_are_told_from_their_compensated_copies(real_data):
     ]
     recognised = 0
     for file in files:
-        plan = plan_channels(request := Request(file=str(file)))
-        plan_compensation(plan, request)
-        assert plan.compensator, file
+        source, request = open_source(file), Request(file=str(file))
+        assert plan_alone(request).compensates, file
         values = read_fcs(file).X[:4000]
-        plan.compensator.apply(values)
-        recognised += plan.compensator.was_applied(values)
+        align(from_keywords(source)[0], source).apply(values)
+        saved = replace(source, n_events=len(values), read=lambda a, b, v=values: v[a:b].copy())
+        recognised += (
+            "already compensated" in plan_alone(request, lambda _, s=saved: s).compensation
+        )
     assert recognised == len(files) == 13

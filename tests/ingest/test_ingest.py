@@ -13,8 +13,9 @@ from scipy import sparse
 from cytovi_workflow import read_fcs
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.ingest import transforms
-from cytovi_workflow.ingest.cofactors import estimate_cofactor
-from cytovi_workflow.ingest.request import Inputs, MarkerRow, Request
+from cytovi_workflow.ingest.planning.cofactors import likelihoods, marker_cofactor
+from cytovi_workflow.ingest.planning.cohort import plan_cohort
+from cytovi_workflow.ingest.request import IngestSettings, MarkerRow, Request
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.sheets.samples import Sample, read_samples
 from instruments import float_file, flow_events
@@ -42,11 +43,11 @@ def test_transforms_and_their_inverses(transform, expected):
     np.testing.assert_allclose(transforms.invert(shown, transform), RAW, 1e-5, 1e-3)
 
 
-@pytest.mark.parametrize("cofactor", [5, 150, 3000])
+@pytest.mark.parametrize("cofactor", [5, 50, 500, 5000])
 def test_the_cofactor_estimate_finds_the_one_that_evens_the_peaks(cofactor):
     rng = np.random.default_rng(0)
     raw = cofactor * np.sinh(rng.normal(4 * (rng.random(20_000) < 0.3), 0.5))
-    assert estimate_cofactor(raw) == pytest.approx(cofactor, rel=0.15)
+    assert marker_cofactor([likelihoods(raw)], 500) == cofactor
 
 
 def test_values_labels_and_events_stay_aligned(tmp_path):
@@ -78,7 +79,7 @@ def test_a_request_holds_only_what_concerns_its_sample(tmp_path):
     def request(batch, rows=rows, **more):
         metadata = {"target": "Ly-49c/F"} | more
         sample = Sample(name="a", key="a", stem="a", file=file, batch=batch, metadata=metadata)
-        return Inputs(rows=rows).request(sample)
+        return IngestSettings(rows=rows).request(sample)
 
     assert request("A") == request("C", rows[:1], age="40")
     assert ingest_sample(request("A"))[0].header.markers == ["CD3", "CD4", "Ly-49c/F"]
@@ -153,11 +154,15 @@ def test_only_the_proteins_of_cite_seq_are_read(tmp_path, form):
     [
         ("deepcytof_multicenter", {("cytof", 5)}),
         ("metacyto_panels", {("cytof", 5), ("flow", 500)}),
-        ("cytodx_aml", {("flow", 1)}),
+        ("cytodx_aml", {("flow", 1.5)}),
         ("infinityflow_lung", {("flow", 500)}),
     ],
 )
 def test_defaults_agree_across_an_instruments_files(real_data, name, expected):
     samples = read_samples(real_data / name / "samples.tsv")
-    headers = [ingest_sample(Inputs().request(sample))[0].header for sample in samples]
-    assert {(h.technology, t["cofactor"]) for h in headers for t in h.transforms} == expected
+    plans = plan_cohort(IngestSettings().requests(samples)).samples.values()
+    assert {(plan.technology, plan.default_cofactor) for plan in plans} == expected
+    used = {
+        (plan.technology, c.name, c.transform["cofactor"]) for plan in plans for c in plan.markers
+    }
+    assert len(used) == len({(technology, name) for technology, name, _ in used})

@@ -7,12 +7,18 @@ import yaml
 from cytovi_workflow.config.model import Model
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.ingest.request import Inputs, MarkerRow, read_marker_sheet
+from cytovi_workflow.ingest.planning.cohort import plan_cohort
+from cytovi_workflow.ingest.request import IngestSettings, MarkerRow, read_marker_sheet
 from cytovi_workflow.ingest.sample import ingest_sample
+from cytovi_workflow.pipeline import preflight
 from cytovi_workflow.pipeline.new_project import draft_analysis
-from cytovi_workflow.pipeline.preflight import input_problems
 from cytovi_workflow.sheets.samples import read_samples
 from instruments import float_file, flow_events
+
+
+def input_problems(samples, settings, model):
+    plan = plan_cohort(settings.requests(samples))
+    return preflight.input_problems(samples, settings, model, plan)
 
 
 def test_every_problem_is_listed_at_once(tmp_path):
@@ -27,7 +33,7 @@ def test_every_problem_is_listed_at_once(tmp_path):
     rows = ["a,a.fcs,X,l.csv,4", "a,b.fcs,x,,5", "c,c.fcs,,,old", "lost,B.fcs,X,,6"]
     rows += [f"{name},{name}.fcs,X,,7" for name in ("copy", "cut", "shown", "apart")]
     (tmp_path / "s.csv").write_text("\n".join(["sample,file,batch,labels,age", *rows]))
-    inputs = Inputs(
+    inputs = IngestSettings(
         rows=[MarkerRow(channel="CD4", role="markr"), MarkerRow(channel="CD8", batch="Y")]
     )
     model = Model(continuous_covariates=["age"], categorical_covariates=["bach"])
@@ -62,7 +68,9 @@ def test_every_problem_is_listed_at_once(tmp_path):
 def test_settings_that_do_not_fit_the_files(tmp_path, inputs, model, cause):
     float_file(tmp_path / "a.fcs", flow_events(300))
     (tmp_path / "s.csv").write_text("sample,file\na,a.fcs\n")
-    (problem,) = input_problems(read_samples(tmp_path / "s.csv"), Inputs(**inputs), Model(**model))
+    (problem,) = input_problems(
+        read_samples(tmp_path / "s.csv"), IngestSettings(**inputs), Model(**model)
+    )
     assert cause in problem
 
 
@@ -70,16 +78,21 @@ def test_of_the_real_sets_only_the_transformed_ones_are_refused(real_data):
     refused = {
         sheet.parent.name: problems[0]
         for sheet in real_data.glob("*/samples.tsv")
-        if (problems := input_problems(read_samples(sheet), Inputs(), Model()))
+        if (problems := input_problems(read_samples(sheet), IngestSettings(), Model()))
     }
-    assert set(refused) == {"hipc_tcell", "flowcap_aml_tubes"}
+    assert "raw spectral" in refused.pop("aurora_ilt")
+    assert refused.pop("cytof_barcodes")  # A pool without antibodies.
+    assert "backbone" in refused.pop("cytof_beads")
+    assert set(refused) == {"hipc_tcell", "flowcap_aml_tubes", "liu_pbmc", "samusik_marrow"}
     assert all("already transformed" in problem for problem in refused.values())
 
 
 def drafted_markers(folder):
     config = load_config(yaml.safe_load((folder / "config.yaml").read_text()))
     samples = read_samples(folder / config.samples)
-    inputs = Inputs(rows=read_marker_sheet(folder / config.markers), transform=config.transform)
+    inputs = IngestSettings(
+        rows=read_marker_sheet(folder / config.markers), transform=config.transform
+    )
     assert input_problems(samples, inputs, config.model) == []
     return {s.name: ingest_sample(inputs.request(s))[0].header.markers for s in samples}
 

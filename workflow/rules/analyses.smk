@@ -119,14 +119,6 @@ if CONFIG.rna:
 
 
 if CONFIG.rna and CONFIG.rna.denoise:
-    # Ingest gets these paths as settings, in which Snakemake fills in no path variable.
-    DENOISED = {
-        sample.key: workflow.pathvars.apply(
-            f"<results>/work/denoised/{sample.key}.h5ad"
-        )
-        for sample in CITESEQ
-    }
-    SOURCE_FILES.update(DENOISED)
 
     rule rna_denoise:
         input:

@@ -1,6 +1,6 @@
 rule preflight:
     input:
-        all_files,
+        INPUTS.all_files,
     output:
         passed="<results>/work/preflight.txt",
     log:
@@ -15,15 +15,39 @@ rule preflight:
     resources:
         **needs(2000, 20),
     params:
-        **step("preflight", **CHECKED),
+        **step("preflight", **INPUTS.checked),
     shell:
         "{params.command} {log:q}"
 
 
+if SIMULATED:
+
+    rule plan:
+        input:
+            INPUTS.all_files,
+        output:
+            plan="<results>/work/plan.json",
+        log:
+            "<logs>/plan.log",
+        benchmark:
+            "<logs>/benchmarks/plan.tsv"
+        localrule: True
+        conda:
+            "../../envs/core.yaml"
+        threads: 1
+        resources:
+            **needs(2000, 20),
+        params:
+            **step("plan", requests=lambda wildcards: INPUTS.requests),
+        shell:
+            "{params.command} {log:q}"
+
+
 rule ingest:
     input:
-        lambda wildcards: present(request(wildcards.key).paths),
-        population=kept_events,
+        INPUTS.files,
+        **({"cohort_plan": "<results>/work/plan.json"} if SIMULATED else {}),
+        population=["<results>/work/population/{key}.npy"] if CONFIG.population else [],
     output:
         events="<results>/work/events/{key}.h5",
     log:
@@ -38,7 +62,7 @@ rule ingest:
     resources:
         **needs(1000, 5, memory_per_mb=3, minutes_per_gb=3),
     params:
-        **step("ingest", request=lambda wildcards: request(wildcards.key)),
+        **step("ingest", name=INPUTS.name, request=INPUTS.request, plan=INPUTS.plan),
     shell:
         "{params.command} {log:q}"
 
@@ -63,10 +87,6 @@ rule qc:
     shell:
         "{params.command} {log:q}"
 
-
-# Snakemake runs no hook of a module.
-if not workflow.modifier.is_main_snakefile():
-    TARGETS += ["<results>/work/preflight.txt"]
 
 TARGETS += ["<results>/qc"]
 SECTIONS += ["<results>/figures/input"]

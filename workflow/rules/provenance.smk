@@ -2,9 +2,7 @@ from snakemake import __version__ as snakemake_version
 
 from cytovi_workflow.pipeline.rules import workflow_version
 
-SOURCES = [
-    (sample.name, SOURCE_FILES.get(sample.key, sample.file)) for sample in SAMPLES
-]
+SOURCES = [(sample.name, INPUTS.source(sample)) for sample in SAMPLES]
 
 
 rule provenance:
@@ -12,7 +10,7 @@ rule provenance:
         events=EVENTS,
         other_files=lambda wildcards: [
             *filter(None, [CONFIG.samples, CONFIG.markers]),
-            *sorted(set(all_files(wildcards)) - {file for _, file in SOURCES}),
+            *sorted(set(INPUTS.all_files()) - {file for _, file in SOURCES}),
         ],
     output:
         folder=directory("<results>/provenance"),

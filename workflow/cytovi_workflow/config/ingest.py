@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from cytovi_workflow.config.base import Settings
 
 Technology = Literal["flow", "spectral", "cytof", "citeseq"]
-Method = Literal["arcsinh", "logicle", "log1p", "none"]
+Method = Literal["arcsinh", "logicle", "biexponential", "log1p", "none"]
 
 
 class Logicle(Settings):
@@ -29,13 +29,26 @@ class Logicle(Settings):
         return self
 
 
+class Biexponential(Settings):
+    """FlowJo's biexponential scale, under its names for the parameters."""
+
+    width: float = Field(default=-10, ge=-1000, le=-1)
+    """Width basis: about how far the nearly linear part reaches below 0."""
+    positive: float = Field(default=4.41854, ge=3.5, le=8)
+    """Positive decades."""
+    negative: float = Field(default=0, ge=0, le=1)
+    """Extra negative decades."""
+    max_value: float = Field(default=262_144, gt=0)
+    """Top of the scale."""
+
+
 class Scale(Settings):
     """One transform."""
 
     method: Method | None = None
     """Default: `arcsinh`. `none` is for data that are already transformed."""
     cofactor: float | None = Field(default=None, gt=0)
-    """Of arcsinh. Default: 500 for flow, 2,000 for spectral flow, 5 for CyTOF and CITE-seq."""
+    """Of arcsinh. Default: 5 for CyTOF and CITE-seq; for fluorescence, found per marker."""
 
 
 class Transform(Scale):
@@ -43,6 +56,8 @@ class Transform(Scale):
 
     logicle: Logicle = Logicle()
     """Parameters of `method: logicle`."""
+    biexponential: Biexponential = Biexponential()
+    """Parameters of `method: biexponential`."""
     technology: Technology | None = None
     """Of samples with none in the sheet's `technology` column. Default: recognised."""
     by_technology: dict[Technology, Scale] = {}
@@ -57,7 +72,7 @@ class Compensation(Settings):
     source: Literal["auto", "file", "workspace", "none"] = "auto"
     """`auto`: `matrix`, else the workspace's, else the file's; never on compensated data."""
     matrix: str | None = None
-    """A CSV of spillover, headed by detectors. The sheet's `spillover` sets one per sample."""
+    """A CSV headed by detectors, or a keyword such as `SPILL`. The sheet's `spillover` wins."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

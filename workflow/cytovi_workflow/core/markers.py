@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 SYNONYMS = """
@@ -87,3 +88,9 @@ def marker_name(stain: str) -> str:
 def marker_key(name: str) -> str:
     """Equal for all spellings of one marker."""
     return _plain(marker_name(name)) or name
+
+
+def classes_of(markers: Iterable[str], classes: Mapping[str, str]) -> list[str]:
+    """Each marker's class, under any of its spellings; blank for one without."""
+    by_key = {marker_key(name): given for name, given in classes.items()}
+    return [by_key.get(marker_key(marker), "") for marker in markers]

@@ -75,7 +75,7 @@ DETECTOR = _pattern(
 )
 PROTEIN = _pattern(r"[EY]?[GYRBC]FP|mCherry|tdTomato")
 PULSE = _pattern(r"(.+?)[-_ ]?(?:(?<=[-_ ])|(?<=SC))(A|H|W|Area|Height|Width)(?:Lin)?")
-UNNAMED = "no marker name"
+UNNAMED, BY_SHEET = "no marker name", "set in the marker sheet"
 COPIES = ("its area is used", "its compensated copy is used")
 
 
@@ -90,6 +90,12 @@ class Channel(BaseModel):
     method: Method | None = None
     cofactor: float | None = None
     transform: Description = {"method": "none"}
+    is_raw: bool = True
+    """Whether the file holds it on the instrument's linear scale."""
+
+    @property
+    def is_scatter(self) -> bool:
+        return bool(SCATTER.search(self.detector))
 
     def is_spelt(self, name: str) -> bool:
         return name.casefold() in _spellings(self.detector, self.stain)
@@ -205,7 +211,7 @@ def _apply(row: MarkerRow, channel: Channel, found: Channel) -> None:
         channel.name = row.marker
     role = row.role.lower()
     if role and role != channel.role and (role != found.role or is_scoped or is_new_name):
-        channel.role, channel.reason = cast(Role, role), "set in the marker sheet"
+        channel.role, channel.reason = cast(Role, role), BY_SHEET
     channel.method = cast(Method, row.transform.lower()) or channel.method
     channel.cofactor = to_number(row.cofactor) if row.cofactor else channel.cofactor
 

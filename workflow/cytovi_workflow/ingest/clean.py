@@ -9,9 +9,8 @@ from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import SCATTER, Channel, find_channel
 from cytovi_workflow.ingest.cleaning import stability, thresholds
 from cytovi_workflow.ingest.cleaning.rules import Rules
-from cytovi_workflow.ingest.plan import Plan
+from cytovi_workflow.ingest.plan import PlannedFile
 from cytovi_workflow.ingest.record import Histogram, Step
-from cytovi_workflow.ingest.suitability import values_look
 
 BLOCK = 1 << 14
 HISTOGRAM_BINS = 80
@@ -25,7 +24,7 @@ def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
     return (values[start : start + BLOCK] for start in range(0, len(values), BLOCK))
 
 
-def find_saturated(values: np.ndarray, plan: Plan) -> np.ndarray:
+def find_saturated(values: np.ndarray, plan: PlannedFile) -> np.ndarray:
     """Events at the top of a marker's range. Compensation hides them, so this comes before it."""
     saturated = np.zeros(len(values), bool)
     if plan.technology == "cytof":
@@ -50,7 +49,7 @@ def find_saturated(values: np.ndarray, plan: Plan) -> np.ndarray:
 class Cleaner:
     """Holds which events of a compensated sample are still in."""
 
-    def __init__(self, values: np.ndarray, plan: Plan) -> None:
+    def __init__(self, values: np.ndarray, plan: PlannedFile) -> None:
         self.values, self.plan = values, plan
         self.rows = np.arange(len(values))
         self.steps: list[Step] = []
@@ -95,8 +94,7 @@ class Cleaner:
         if saturated is not None and self.plan.source.ceilings and self.plan.technology != "cytof":
             self.keep_only("saturated", ~saturated)
         # The rules after the first assume the instrument's scale.
-        is_raw = any(channel.transform["method"] != "none" for channel in self.plan.antibodies)
-        is_raw = is_raw or values_look(self.plan) == "raw"
+        is_raw = all(channel.is_raw for channel in self.plan.antibodies)
         for name in ["unstable", "beads", "dna", "doublets", "dead"] if is_raw else ["unstable"]:
             if settings.runs(name) and len(self.rows) >= thresholds.FEWEST_EVENTS:
                 getattr(self, name)()
@@ -202,7 +200,7 @@ class Cleaner:
             self.remove(name, signal > bound, signal, "dye, arcsinh", (-2, 8))
 
 
-def clean(values: np.ndarray, plan: Plan, settings: Cleaning, rules: Rules) -> Cleaner:
+def clean(values: np.ndarray, plan: PlannedFile, settings: Cleaning, rules: Rules) -> Cleaner:
     """Compensate a file's decoded values in place, and run the cleaning steps on them."""
     saturated = find_saturated(values, plan) if settings.runs("saturated") else None
     if plan.compensator:

@@ -1,6 +1,7 @@
 """Spillover matrices: where they come from, when they apply, and applying them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -12,9 +13,9 @@ from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import bare
+from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 from cytovi_workflow.sheets.reading import read_grids
 
-KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
 WORST_CONDITION = 1e6
 BLOCK = 1 << 14
 
@@ -46,15 +47,15 @@ class Compensator:
                 block = values[start : start + BLOCK]
                 block[:, self.columns[: len(self.matrix)]] = block[:, self.columns] @ inverse
 
-    def was_applied(self, values: np.ndarray) -> bool:
-        """Whether the spill that the matrix predicts is missing from these values.
+    def missing_spill(self, values: np.ndarray) -> tuple[int, int]:
+        """How many pairs of detectors lack the spill that the matrix predicts, of how many tested.
 
         In raw data, events bright in one dye show at least its spill in every other detector.
         """
         stored = values[:, self.columns[: len(self.matrix)]].astype(float)
         stored = stored[np.isfinite(stored).all(1)]
         if len(stored) < 100 or len(self.columns) > len(self.matrix):
-            return False
+            return 0, 0
         dyes = stored @ np.linalg.inv(self.matrix)
         low, middle = np.quantile(stored, [0.02, 0.16], axis=0)
         noise = np.maximum(middle - low, -low / 2)
@@ -66,12 +67,13 @@ class Compensator:
             seen = np.quantile(stored[bright][:, telling], 0.3, axis=0) / expected[telling]
             missing += int((seen < 0.5).sum())
             pairs += len(seen)
-        # Markers of the same cells hide each other's missing spill, and one entry may be wrong.
-        return missing >= min(2, pairs) and missing > pairs / 5
+        return missing, pairs
 
 
-def from_keywords(source: Source) -> Spillover | None:
-    for keyword in KEYWORDS:
+def from_keywords(source: Source, keywords: Sequence[str] = MATRIX_KEYWORDS) -> list[Spillover]:
+    """Every matrix in the header. Programs that save a file add theirs beside the instrument's."""
+    matrices = []
+    for keyword in keywords:
         try:
             found = parse_spillover(source.keywords.get(keyword, ""), source.detectors)
         except ValueError as error:
@@ -79,8 +81,8 @@ def from_keywords(source: Source) -> Spillover | None:
                 f"Its {keyword} {error}. Give compensation.matrix, or compensation.source: none."
             ) from None
         if found and found[1].any():
-            return Spillover(*found, f"the file's {keyword}", is_embedded=True)
-    return None
+            matrices.append(Spillover(*found, f"the file's {keyword}", is_embedded=True))
+    return matrices
 
 
 def from_table(path: Path) -> Spillover:

@@ -1,20 +1,26 @@
-"""All that decides how one sample is ingested, and nothing else, so that other edits rerun nothing.
+"""What the config and the sheets ask for each sample, from which the plan is made.
 
 The Snakefile imports this, so it stays light.
 """
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
 from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.config.ingest import Compensation, Transform
+from cytovi_workflow.config.root import Config
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.sheets.reading import column_key, read_sheet
 from cytovi_workflow.sheets.samples import Sample
 
+MATRIX_KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
+BLANKS = {"NA", "N/A", "#N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "-"}
 SCOPES = ("panel", "batch", "sample")
 COLUMN_REFERENCE = re.compile(r"\{(.+)\}")
 TECHNOLOGIES = {
@@ -38,13 +44,29 @@ class MarkerRow(BaseModel, frozen=True):
     role: str = ""
     transform: str = ""
     cofactor: str = ""
+    marker_class: str = ""
     panel: str = ""
     batch: str = ""
     sample: str = ""
 
+    @property
+    def only_classes(self) -> bool:
+        changes = (
+            self.role or self.transform or self.cofactor or self.marker not in ("", self.channel)
+        )
+        return bool(self.marker_class) and not changes
+
     def concerns(self, sample: Sample) -> bool:
         own = {"panel": sample.panel, "batch": sample.batch, "sample": sample.name}
         return all(getattr(self, scope) in ("", own[scope]) for scope in SCOPES)
+
+    def resolved(self, sample: Sample) -> Self:
+        """With a marker `{column}` replaced by the sample's cell in that column."""
+        column = COLUMN_REFERENCE.fullmatch(self.marker)
+        if not column or column[1] not in sample.columns:
+            return self
+        name = sample.columns[column[1]]
+        return self.model_copy(update={"marker": name} if name else {"role": "ignore"})
 
 
 def read_marker_sheet(path: str | None) -> list[MarkerRow]:
@@ -60,10 +82,26 @@ def read_marker_sheet(path: str | None) -> list[MarkerRow]:
         close = get_close_matches(name.lower(), columns, 1, 0.8)
         if name not in columns and close and close[0] not in rows[0]:
             raise WorkflowError(f"{path} has the column '{name}': did you mean '{close[0]}'?")
-    parsed = [
-        MarkerRow(**row | {"channel": row.get("channel") or row.get("marker", "")}) for row in rows
-    ]
+    parsed = []
+    for row in rows:
+        # R writes NA for a blank. A panel, batch or sample may be called that.
+        row = {name: cell for name, cell in row.items() if name in SCOPES or cell not in BLANKS}
+        # CATALYST's class for a channel that is neither.
+        if row.get("marker_class", "").lower() == "none":
+            del row["marker_class"]
+        parsed.append(MarkerRow(**row | {"channel": row.get("channel") or row.get("marker", "")}))
     return sorted(parsed, key=lambda row: (bool(row.sample), bool(row.batch), bool(row.panel)))
+
+
+def marker_classes(rows: Sequence[MarkerRow], samples: Sequence[Sample]) -> dict[str, str]:
+    """`type` or `state` by marker name, where the sheet gives one."""
+    classed = [row for row in rows if row.marker_class]
+    named = (
+        row.resolved(sample)
+        for row in classed
+        for sample in (samples if COLUMN_REFERENCE.fullmatch(row.marker) else samples[:1])
+    )
+    return {row.marker or row.channel: row.marker_class.lower() for row in named}
 
 
 class Request(BaseModel, frozen=True):
@@ -72,6 +110,7 @@ class Request(BaseModel, frozen=True):
     dataset: str = "1"
     spillover: str | None = None
     """This sample's own matrix, or `none`."""
+    panel: str | None = None
     rows: list[MarkerRow] = []
     transform: Transform = Transform()
     compensation: Compensation = Compensation()
@@ -80,14 +119,19 @@ class Request(BaseModel, frozen=True):
 
     @property
     def paths(self) -> list[str]:
-        """Every file that ingest reads."""
+        """Every file that it names."""
         workspace = self.cleaning.workspace and self.cleaning.workspace.file
         matrix = self.spillover or self.compensation.matrix
         paths = [self.file, self.labels, matrix, workspace, self.reference_transforms]
-        return [path for path in paths if path and path != "none"]
+        return [path for path in paths if path and path not in ("none", *MATRIX_KEYWORDS)]
+
+    def once_planned(self) -> Self:
+        """Without what only shapes the plan, so that an edit which leaves it reruns nothing."""
+        settled = {"panel": None, "rows": [], "reference_transforms": None}
+        return self.model_copy(update=settled | {"transform": Transform()})
 
 
-class Inputs(BaseModel, frozen=True):
+class IngestSettings(BaseModel, frozen=True):
     """The cohort's settings, from which each sample's request follows."""
 
     rows: list[MarkerRow] = []
@@ -96,14 +140,18 @@ class Inputs(BaseModel, frozen=True):
     cleaning: Cleaning = Cleaning()
     reference: str | None = None
 
-    def request(self, sample: Sample) -> Request:
-        def resolved(row: MarkerRow) -> MarkerRow:
-            column = COLUMN_REFERENCE.fullmatch(row.marker)
-            if not column or column[1] not in sample.columns:
-                return row
-            name = sample.columns[column[1]]
-            return row.model_copy(update={"marker": name} if name else {"role": "ignore"})
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        sections = {name: getattr(config, name) for name in cls.model_fields if name != "rows"}
+        return cls(rows=read_marker_sheet(config.markers), **sections)
 
+    @cached_property
+    def _channel_rows(self) -> list[MarkerRow]:
+        """Without the classes, which only populations use, so that editing them reruns no more."""
+        bare = [row.model_copy(update={"marker_class": ""}) for row in self.rows]
+        return [row for row, own in zip(bare, self.rows, strict=True) if not own.only_classes]
+
+    def request(self, sample: Sample) -> Request:
         stated = TECHNOLOGIES.get(column_key(sample.metadata.get("technology", "")))
         gates = [
             gate for gate in self.cleaning.gates if not gate.panels or sample.panel in gate.panels
@@ -113,7 +161,8 @@ class Inputs(BaseModel, frozen=True):
             labels=sample.labels,
             dataset=sample.dataset,
             spillover=sample.spillover,
-            rows=[resolved(row) for row in self.rows if row.concerns(sample)],
+            panel=sample.panel,
+            rows=[row.resolved(sample) for row in self._channel_rows if row.concerns(sample)],
             transform=self.transform.model_copy(
                 update={"technology": stated or self.transform.technology}
             ),
@@ -121,3 +170,10 @@ class Inputs(BaseModel, frozen=True):
             cleaning=self.cleaning.model_copy(update={"gates": gates}),
             reference_transforms=self.reference and str(Path(self.reference, "transforms.json")),
         )
+
+    def requests(self, samples: Sequence[Sample]) -> dict[str, Request]:
+        """By name. One that the sheet repeats, which preflight refuses, goes by its key."""
+        found: dict[str, Request] = {}
+        for sample in samples:
+            found[sample.key if sample.name in found else sample.name] = self.request(sample)
+        return found

@@ -10,12 +10,13 @@ from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.clean import BLOCK, clean
-from cytovi_workflow.ingest.cleaning.decide import decide
+from cytovi_workflow.ingest.compensate import align
 from cytovi_workflow.ingest.labels import read_labels
-from cytovi_workflow.ingest.plan import plan_channels, plan_compensation
+from cytovi_workflow.ingest.plan import Opener, PlannedFile, SamplePlan, open_request
+from cytovi_workflow.ingest.planning import spill
+from cytovi_workflow.ingest.planning.cohort import plan_alone
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.ingest.suitability import transform_cautions, values_look
 
 
 def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -> np.ndarray:
@@ -28,15 +29,32 @@ def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -
     return result
 
 
-def ingest_sample(request: Request, population: np.ndarray | None = None) -> tuple[Events, Record]:
-    """Decode, compensate, clean and transform. `population` lists the only events to keep."""
-    plan = plan_channels(request)
-    plan_compensation(plan, request)
-    if request.transform.check:
-        plan.notes += transform_cautions(plan, values_look(plan))
-    n_events = plan.source.n_events
-    values = plan.source.read(0, n_events)
-    gated = plan.gating.apply(values) if plan.gating else None
+def _open(request: Request, plan: SamplePlan, open_file: Opener) -> PlannedFile:
+    file = PlannedFile(open_file(request), plan.model_copy(update={"notes": list(plan.notes)}))
+    if file.source.detectors != [channel.detector for channel in plan.channels]:
+        raise WorkflowError("Its channels have changed since preflight. Run again.")
+    file.gating = spill.find_gating(file, request)
+    if plan.compensates and (matrix := spill.find_matrix(file, request)):
+        file.compensator = align(matrix, file.source)
+    return file
+
+
+def ingest_sample(
+    request: Request,
+    plan: SamplePlan | None = None,
+    population: np.ndarray | None = None,
+    open_file: Opener = open_request,
+) -> tuple[Events, Record]:
+    """Decode, compensate, clean and transform. `population` lists the only events to keep.
+
+    Without its share of a cohort's plan, the sample is planned as a cohort of one.
+    """
+    if plan is None:
+        plan = plan_alone(request, open_file)
+    file = _open(request, plan, open_file)
+    n_events = file.source.n_events
+    values = file.source.read(0, n_events)
+    gated = file.gating.apply(values) if file.gating else None
     if request.labels:
         label_names, label_codes = read_labels(Path(request.labels), n_events)
     elif gated:
@@ -44,7 +62,7 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
     else:
         label_names, label_codes = [], np.full(n_events, -1, np.int16)
 
-    cleaner = clean(values, plan, request.cleaning, decide([plan])[0])
+    cleaner = clean(values, file, request.cleaning, plan.cleaning)
     if gated and gated.population is not None:
         cleaner.keep_only("workspace population", gated.population)
     if population is not None:
@@ -56,8 +74,8 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
             "Change that step under `cleaning`, or take the sample out of the sheet."
         )
 
-    with plan.source.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    with file.source.path.open("rb") as stored:
+        digest = hashlib.file_digest(stored, "sha256").hexdigest()
     rows = cleaner.rows
     header = Header(
         markers=[channel.name for channel in plan.markers],
@@ -73,7 +91,7 @@ def ingest_sample(request: Request, population: np.ndarray | None = None) -> tup
         channels=plan.channels,
         steps=cleaner.steps,
         gates=gated.counts if gated else [],
-        notes=plan.notes,
+        notes=file.notes,
     )
     kept = _transformed(values, rows, plan.markers)
     return Events(header, kept, rows, label_names, label_codes[rows]), record

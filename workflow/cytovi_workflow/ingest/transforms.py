@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 Description = dict[str, Any]
-LOGICLE_KNOTS = 1 << 14
+KNOTS = 1 << 14
+FLOWJO_CHANNELS = 4096
 
 
 @cache
@@ -18,12 +19,30 @@ def _logicle_table(t: float, w: float, m: float, a: float) -> tuple[float, np.nd
     from flowutils.transforms import logicle
 
     cofactor = t / 10 ** (m - w)
-    grid = np.linspace(-1, 1, LOGICLE_KNOTS + 1) * np.arcsinh(1e4 * t / cofactor)
+    grid = np.linspace(-1, 1, KNOTS + 1) * np.arcsinh(1e4 * t / cofactor)
     return cofactor, grid, logicle((np.sinh(grid) * cofactor)[:, None], [0], t, m, w, a)[:, 0]
 
 
+@cache
+def _biexponential_table(
+    width: float, positive: float, negative: float, max_value: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """FlowJo's channels, as shares of the scale. FlowJo clips at the ends; this goes on."""
+    from flowkit.transforms import WSPBiexTransform
+    from scipy.interpolate import make_interp_spline
+
+    shares = np.linspace(0, 1, FLOWJO_CHANNELS + 1)
+    raw = WSPBiexTransform(negative, width, positive, max_value).inverse(shares * FLOWJO_CHANNELS)
+    cofactor = -width * max_value / 10**positive
+    grid = np.linspace(-1, 1, KNOTS + 1) * np.arcsinh(1e4 * max_value / cofactor)
+    return cofactor, grid, make_interp_spline(np.arcsinh(raw / cofactor), shares, k=1)(grid)
+
+
 def _table(transform: Description) -> tuple[float, np.ndarray, np.ndarray]:
-    return _logicle_table(*(transform[name] for name in "twma"))
+    if transform["method"] == "logicle":
+        return _logicle_table(*(transform[name] for name in "twma"))
+    names = ("width", "positive", "negative", "max_value")
+    return _biexponential_table(*(transform[name] for name in names))
 
 
 def apply(values: np.ndarray, transform: Description) -> np.ndarray:
@@ -32,10 +51,10 @@ def apply(values: np.ndarray, transform: Description) -> np.ndarray:
             return np.arcsinh(values / transform["cofactor"])
         case "log1p":  # Mirrored, because compensation gives values below -1.
             return np.copysign(np.log1p(np.abs(values)), values)
-        case "logicle":
+        case "logicle" | "biexponential":
             cofactor, grid, table = _table(transform)
             position = (np.arcsinh(values / cofactor) - grid[0]) / (grid[1] - grid[0])
-            knot = np.nan_to_num(position).clip(0, LOGICLE_KNOTS - 1).astype(np.intp)
+            knot = np.nan_to_num(position).clip(0, KNOTS - 1).astype(np.intp)
             return (table[knot] + (position - knot) * np.diff(table)[knot]).astype(values.dtype)
     return values
 
@@ -46,7 +65,7 @@ def invert(values: np.ndarray, transform: Description) -> np.ndarray:
             return np.sinh(values) * transform["cofactor"]
         case "log1p":
             return np.copysign(np.expm1(np.abs(values)), values)
-        case "logicle":
+        case "logicle" | "biexponential":
             cofactor, grid, table = _table(transform)
             return (np.sinh(np.interp(values, table, grid)) * cofactor).astype(values.dtype)
     return values

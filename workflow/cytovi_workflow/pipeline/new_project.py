@@ -10,9 +10,10 @@ from pathlib import Path
 
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
-from cytovi_workflow.ingest import suitability
+from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import Channel
-from cytovi_workflow.ingest.plan import plan_channels
+from cytovi_workflow.ingest.plan import open_request
+from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.pipeline.preflight import SMALLEST_BACKBONE
 from cytovi_workflow.sheets.reading import as_text
@@ -53,18 +54,30 @@ def _is_fcs(path: Path) -> bool:
         return path.suffix.lower() in (".fcs", ".lmd") or file.read(4) in (b"FCS2", b"FCS3")
 
 
-def _survey(folder: Path, skip: Path) -> Iterator[Found]:
+def _fcs_files(folder: Path, skip: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if is_hidden or path.is_relative_to(skip) or not path.is_file() or not _is_fcs(path):
             continue
-        try:
-            plan = plan_channels(Request(file=str(path)))
-        except WorkflowError as error:
-            log.warning("Left out %s: %s", path.name, error)
-            continue
-        is_transformed = suitability.values_look(plan) in ("transformed", "channels")
-        yield Found(path, plan.channels, plan.technology, plan.source.keywords, is_transformed)
+        yield path
+
+
+def _survey(paths: list[Path]) -> Iterator[Found]:
+    keywords = {}
+
+    def open_file(request: Request) -> Source:
+        source = open_request(request)
+        keywords[request.file] = {key: source.keywords.get(key, "") for key in ["$DATE"]}
+        return source
+
+    plan = plan_cohort({str(path): Request(file=str(path)) for path in paths}, open_file)
+    for path in paths:
+        if own := plan.samples.get(str(path)):
+            is_transformed = not any(channel.is_raw for channel in own.antibodies)
+            yield Found(path, own.channels, own.technology, keywords[str(path)], is_transformed)
+        else:
+            causes = [cause for cause, names in plan.by_problem.items() if str(path) in names]
+            log.warning("Left out %s: %s", path.name, " ".join(causes))
 
 
 def _sample_rows(files: list[Found], folder: Path, directory: Path) -> list[dict[str, str]]:
@@ -165,7 +178,7 @@ def draft_analysis(directory: Path, fcs_folder: Path) -> list[Path]:
     )
     if existing := [path.name for path in (config, sheet, markers) if path.exists()]:
         raise WorkflowError(f"{directory} already has {some(existing)}. Nothing was written.")
-    if not (files := list(_survey(folder, skip=directory / "results"))):
+    if not (files := list(_survey(list(_fcs_files(folder, skip=directory / "results"))))):
         raise WorkflowError(f"There is no readable FCS file in {fcs_folder}.")
     samples = _sample_rows(files, folder, directory)
     channels = _marker_rows(files, samples)

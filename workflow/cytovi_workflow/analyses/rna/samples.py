@@ -26,3 +26,8 @@ def citeseq_samples(samples: Sequence[Sample]) -> list[Sample]:
             "too, name each sample's technology in the sheet's `technology` column."
         )
     return found
+
+
+def denoised_copies(samples: Sequence[Sample], work: str) -> dict[str, str]:
+    """By sample key, where the proteins that totalVI denoised are written."""
+    return {sample.key: f"{work}/denoised/{sample.key}.h5ad" for sample in citeseq_samples(samples)}

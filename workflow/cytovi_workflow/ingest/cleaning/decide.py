@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
+from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.ingest.cleaning.rules import Rules
-from cytovi_workflow.ingest.plan import Plan
+from cytovi_workflow.ingest.plan import PlannedFile
 
 
-def decide(files: Sequence[Plan]) -> list[Rules]:
-    """The rules of each file."""
-    return [Rules() for _ in files]
+def decide(examples: Sequence[PlannedFile], settings: Cleaning) -> Rules:
+    """The rules of all files with these examples' technology, detectors and roles."""
+    return Rules()
 
 
-def describe(rules: Sequence[Rules]) -> list[str]:
+def describe(rules: Rules) -> list[str]:
     """Lines for the printed plan."""
     return []

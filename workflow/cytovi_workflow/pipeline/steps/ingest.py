@@ -1,5 +1,6 @@
 """Read, compensate, clean and transform one sample."""
 
+import json
 import logging
 from pathlib import Path
 
@@ -7,15 +8,25 @@ import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.store import write_events
+from cytovi_workflow.ingest.plan import CohortPlan, SamplePlan
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import ingest_sample
 
 log = logging.getLogger(__name__)
 
 
-def run(request: Request, population: list[Path], events: Path) -> None:
+def run(
+    request: Request,
+    population: list[Path],
+    events: Path,
+    plan: SamplePlan | None = None,
+    cohort_plan: Path | None = None,
+    name: str = "",
+) -> None:
+    if cohort_plan:
+        plan = CohortPlan.unpacked(json.loads(cohort_plan.read_bytes())).samples[name]
     try:
-        kept, record = ingest_sample(request, np.load(population[0]) if population else None)
+        kept, record = ingest_sample(request, plan, np.load(population[0]) if population else None)
     except WorkflowError as error:
         raise WorkflowError(f"{request.file}: {error}") from None
     write_events(events, kept, record.model_dump_json())

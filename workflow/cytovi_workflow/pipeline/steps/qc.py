@@ -6,7 +6,7 @@ import pandas as pd
 
 from cytovi_workflow.formats.store import read_record
 from cytovi_workflow.ingest import qc
-from cytovi_workflow.ingest.cofactors import estimate_cofactor
+from cytovi_workflow.ingest.planning.cofactors import CONSTANTS
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input as summary
@@ -20,15 +20,15 @@ def run(events: list[Path], names: list[str], tables: Path, section: Path) -> No
         for name, path in zip(names, events, strict=True)
     }
     pooled = qc.pool_markers(events)
-    estimates = {
-        key: estimate_cofactor(raw)
-        for key, (raw, used) in pooled.items()
-        if used["method"] != "none"
-    }
     cofactors = pd.DataFrame(
-        [(*key, pooled[key][1].get("cofactor"), estimate) for key, estimate in estimates.items()],
-        columns=["technology", "marker", "used", "cofactor"],
+        [
+            (technology, marker, used["cofactor"], CONSTANTS[technology])
+            for (technology, marker), (_, used) in pooled.items()
+            if "cofactor" in used
+        ],
+        columns=["technology", "marker", "used", "constant"],
     )
+    beaten = {(t, marker): usual for t, marker, used, usual in cofactors.values if used != usual}
     gates = qc.gate_table(records)
 
     tables.mkdir()
@@ -45,7 +45,7 @@ def run(events: list[Path], names: list[str], tables: Path, section: Path) -> No
         if pooled:
             page.figure(
                 "transforms",
-                *figures.marker_histograms(pooled, estimates),
-                "Each marker as transformed (grey), and with its estimated cofactor (orange), on a "
-                "square-root scale. The estimates are in qc/cofactors.tsv and were not applied.",
+                *figures.marker_histograms(pooled, beaten),
+                "Each marker as transformed (grey) and, where its cofactor is another, under the "
+                "technology's constant (orange). The heights are on a square-root scale.",
             )

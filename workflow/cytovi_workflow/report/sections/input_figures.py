@@ -77,24 +77,22 @@ def step_ridges(steps: Mapping[str, Step]) -> tuple[Figure, pd.DataFrame]:
 
 
 def marker_histograms(
-    pooled: Pooled, estimates: Mapping[tuple[str, str], float]
+    pooled: Pooled, constants: Mapping[tuple[str, str], float]
 ) -> tuple[Figure, pd.DataFrame]:
     """All on one pair of axes, because hundreds of subplots take minutes to lay out."""
     columns = min(len(pooled), 6 if len(pooled) <= 60 else 10)
     rows = -(-len(pooled) // columns)
     figure, (axes,) = panels(size=(1.45 * columns + 0.2, 0.9 * rows + 0.2))
     is_mixed = len({technology for technology, _ in pooled}) > 1
-    shapes: dict[str, list[np.ndarray]] = {"used": [], "estimate": []}
+    shapes: dict[str, list[np.ndarray]] = {"used": [], "constant": []}
     tables = []
     for index, ((technology, marker), (raw, used)) in enumerate(pooled.items()):
         left, bottom = index % columns, -(index // columns)
         scales = {"used": used}
         title = f"{short(marker, 18)}{f' ({technology})' if is_mixed else ''}"
-        if np.isfinite(estimate := estimates.get((technology, marker), np.nan)):
-            scales["estimate"] = {"method": "arcsinh", "cofactor": estimate}
-            title += f"\n{used.get('cofactor', used['method'])}, estimate {estimate:g}".replace(
-                ".0,", ","
-            )
+        if np.isfinite(constant := constants.get((technology, marker), np.nan)):
+            scales["constant"] = {"method": "arcsinh", "cofactor": constant}
+            title += f"\ncofactor {used['cofactor']:g}"
         axes.text(left + 0.45, bottom + 0.95, title, ha="center", va="top", fontsize=6)
         for kind, transform in scales.items():
             values = transforms.apply(raw, transform).astype(float)
@@ -106,7 +104,7 @@ def marker_histograms(
             tables.append(pd.DataFrame(names | {"from": edges[:-1], "events": counts}))
     axes.add_collection(PolyCollection(shapes["used"], facecolors=KEPT, linewidths=0))
     axes.add_collection(
-        PolyCollection(shapes["estimate"], facecolors="none", edgecolors=REMOVED, linewidths=0.5)
+        PolyCollection(shapes["constant"], facecolors="none", edgecolors=REMOVED, linewidths=0.5)
     )
     axes.set(xlim=(-0.05, columns), ylim=(0.95 - rows, 1))
     axes.set_axis_off()

@@ -1,0 +1,68 @@
+"""The arcsinh cofactor that suits each fluorescence marker of a cohort."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+CONSTANTS = {"flow": 500.0, "spectral": 2000.0, "cytof": 5.0, "citeseq": 5.0}
+LADDER = np.sort([float(f"{m}e{e}") for e in range(-1, 9) for m in (1.5, 5)] + [2000.0])
+"""The only cofactors chosen. Steps of threefold are seldom crossed when a sample is added."""
+POINTS = 400
+FEWEST_EVENTS = 200
+LEAST_GAIN = 0.1
+"""Log likelihood per event by which an estimate must beat the instrument's cofactor."""
+OTHER_SCALE = 20
+"""How far the typical estimate lies from the constant on an instrument with another range."""
+
+
+def between_variance(points: np.ndarray) -> np.ndarray:
+    """For each row of sorted points and each cut, the variance between the two sides."""
+    low = np.arange(1, points.shape[1])
+    sums = np.cumsum(points - points.mean(1, keepdims=True), 1)[:, :-1]
+    return sums**2 / (low * low[::-1])
+
+
+def likelihoods(raw: np.ndarray) -> np.ndarray | None:
+    """Under each cofactor of the ladder, the fit of one or two normal peaks of one width.
+
+    Like flowVS, this evens out the spread of negative and positive cells. The likelihood includes
+    the transform's Jacobian, as Box and Cox's does, so that cofactors can be compared.
+    """
+    values = np.sort(raw[np.isfinite(raw)]).astype(float)
+    # Values clipped to the bottom of the scale would pull the cofactor to 0.
+    values = values[values > values[:1].sum()]
+    if len(values) < FEWEST_EVENTS or values[0] == values[-1]:
+        return None
+    points = values[((np.arange(POINTS) + 0.5) / POINTS * len(values)).astype(int)]
+    top = np.abs(points).max()
+    # Beyond these the transform is all logarithm, or all straight line.
+    cofactors = LADDER.clip(top / 3000, top)[:, None]
+    shown = np.arcsinh(points / cofactors)
+    variance = np.maximum(shown.var(1, keepdims=True), 1e-12)
+    share = np.arange(1, POINTS) / POINTS
+    entropy = -share * np.log(share) - (1 - share) * np.log1p(-share)
+    two_peaks = -0.5 * np.log(np.maximum(variance - between_variance(shown), 1e-12)) - entropy
+    fit = np.maximum(two_peaks.max(1), -0.5 * np.log(variance[:, 0]))
+    fit -= 0.5 * np.log(points**2 + cofactors**2).mean(1)
+    return fit - fit.max()
+
+
+def _nearest_good(fit: np.ndarray, usual: float, within: float) -> float:
+    good = LADDER[fit >= fit.max() - within]
+    return float(good[np.abs(np.log(good / usual)).argmin()])
+
+
+def marker_cofactor(fits: list[np.ndarray], usual: float) -> float:
+    """The usual cofactor, unless the typical file is clearly likelier under another."""
+    if not fits:
+        return usual
+    fit = np.median(fits, axis=0)
+    is_beaten = fit.max() - fit[np.searchsorted(LADDER, usual)] > LEAST_GAIN
+    return _nearest_good(fit, usual, LEAST_GAIN / 5) if is_beaten else usual
+
+
+def instrument_cofactor(by_marker: Iterable[list[np.ndarray]], constant: float) -> float:
+    """The technology's constant, unless the markers show a scale of another size altogether."""
+    estimates = sorted(marker_cofactor(fits, constant) for fits in by_marker if fits)
+    typical = estimates[len(estimates) // 2] if estimates else constant
+    return typical if max(typical / constant, constant / typical) > OTHER_SCALE else constant

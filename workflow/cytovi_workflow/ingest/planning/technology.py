@@ -1,0 +1,87 @@
+"""Which kind of instrument measured a file."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cytovi_workflow.config.ingest import Technology
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.ingest.plan import PlannedFile
+from cytovi_workflow.ingest.planning.scale import LARGEST_TRANSFORMED
+from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
+
+MASS_CYTOMETER = re.compile("cytof|dvs|helios|fluidigm", re.IGNORECASE)
+SPECTRAL_CYTOMETER = re.compile(
+    "aurora|northern ?lights|spectroflo|id7000|sp6800|sa3800|fp7000|facsdiscover|xenith|opteon|"
+    "mosaic",
+    re.IGNORECASE,
+)
+# Cytek's V7-A, BD's B3 (535)-A and Sony's 405CH12-A, but not a filter such as B515-A.
+SPECTRAL_DETECTOR = re.compile(
+    r"(?:(?:UV|V|B|YG?|I?R) ?|\[?\d{3}(?:nm)?\]?[ _-]?CH ?|CH ?)\d\d?(?![\d/]).*", re.IGNORECASE
+)
+FEWEST_SPECTRAL_DETECTORS, MOST_CONVENTIONAL_DETECTORS = 14, 30
+
+
+class Guess(NamedTuple):
+    technology: Technology
+    is_sure: bool
+
+
+def guess(file: PlannedFile) -> Guess:
+    source = file.source
+    instrument = f"{source.keywords.get('$CYT', '')} {source.keywords.get('CREATOR', '')}"
+    if source.is_sequenced:
+        return Guess("citeseq", True)
+    if SPECTRAL_CYTOMETER.search(instrument) or any(
+        re.fullmatch(r"\$P\d+TYPE", key) and "unmixed" in value.lower()
+        for key, value in source.keywords.items()
+    ):
+        return Guess("spectral", True)
+    # Before $CYT, which some converters set to CyTOF whatever the data.
+    if any(channel.is_scatter for channel in file.channels):
+        is_named = "$CYT" in source.keywords and not MASS_CYTOMETER.search(instrument)
+        return Guess("flow", is_named)
+    if sum(channel.mass is not None for channel in file.channels) > len(file.channels) / 3:
+        return Guess("cytof", True)
+    values = source.preview[:, [channel.column for channel in file.antibodies]]
+    values = values[np.isfinite(values).all(1)]
+    is_raw = values.max(initial=0) > LARGEST_TRANSFORMED
+    # Ion counts pile up at 0 and are at most dithered below it; fluorescence spreads around 0.
+    spreads = is_raw and np.mean(values < -10) > 0.005
+    if (MASS_CYTOMETER.search(instrument) or file.with_role("length")) and not spreads:
+        return Guess("cytof", True)
+    is_counts = values.size > 0 and values.min() >= -1.5 and np.mean(values <= 0) > 0.02
+    has_matrix = not source.keywords.keys().isdisjoint(MATRIX_KEYWORDS)
+    return Guess("cytof" if is_raw and is_counts and not has_matrix else "flow", False)
+
+
+def settle(guesses: Mapping[str, Guess]) -> dict[str, Technology]:
+    """For files with the same channels. One that lost its instrument's name follows the others."""
+    sure = {found.technology for found in guesses.values() if found.is_sure}
+    unsure = {found.technology: name for name, found in guesses.items() if not found.is_sure}
+    if len(sure) == 1:
+        return dict.fromkeys(guesses, sure.pop())
+    if len(unsure) > 1:
+        readings = " and ".join(f"'{name}' as {kind}" for kind, name in unsure.items())
+        raise WorkflowError(
+            f"Files with the same channels read {readings}. Add `transform: {{technology: "
+            f"{min(unsure)}}}`, or a `technology` column to the sample sheet."
+        )
+    return {name: found.technology for name, found in guesses.items()}
+
+
+def refuse_raw_spectra(file: PlannedFile) -> None:
+    raw = {
+        channel.column
+        for channel in file.channels
+        if SPECTRAL_DETECTOR.fullmatch(channel.detector) and channel.pulse[1] != "W"
+    }
+    detectors = {file.channels[column].pulse[0] for column in raw}
+    is_spectral = file.technology == "spectral"
+    most = FEWEST_SPECTRAL_DETECTORS - 1 if is_spectral else MOST_CONVENTIONAL_DETECTORS
+    on_raw = sum(channel.column in raw for channel in file.antibodies)
+    if file.plan.is_fluorescence and len(detectors) > most and 2 * on_raw > len(file.antibodies):
+        raise WorkflowError("These are raw spectral detectors. Export unmixed files.")
