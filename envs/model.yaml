@@ -14,7 +14,6 @@ dependencies:
   - anytree==2.13.0
   - array-api-compat==1.16.0
   - attrs==26.2.0
-  - beautifulsoup4==4.15.0
   - biocframe==0.8.1
   - biocutils==0.5.0
   - bokeh==3.10.2
@@ -41,6 +40,7 @@ dependencies:
   - formulaic==1.2.2
   - frozenlist==1.8.0
   - fsspec==2026.9.0
+  - ftfy==6.3.1
   - google-crc32c==1.9.1
   - grpcio==1.86.1
   - h5py==3.16.0
@@ -130,7 +130,6 @@ dependencies:
   - session-info2==0.4.2
   - setuptools==84.2.1
   - six==1.17.0
-  - soupsieve==4.1.6
   - sparse==0.19.3
   - statsmodels==0.15.0
   - sympy==1.14.0
@@ -148,6 +147,7 @@ dependencies:
   - typing-inspection==0.4.5
   - tzdata==2026.6
   - umap-learn==0.6.1
+  - wcwidth==0.9.7
   - werkzeug==3.1.9
   - wrapt==2.5.2
   - xarray==2026.12.0

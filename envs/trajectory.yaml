@@ -10,7 +10,6 @@ dependencies:
   - annotated-types==0.9.0
   - anytree==2.13.0
   - array-api-compat==1.16.0
-  - beautifulsoup4==4.15.0
   - biocframe==0.8.1
   - biocutils==0.5.0
   - bokeh==3.10.2
@@ -32,6 +31,7 @@ dependencies:
   - flowutils==1.2.2
   - fonttools==4.69.1
   - formulaic==1.2.2
+  - ftfy==6.3.1
   - google-crc32c==1.9.1
   - h5py==3.16.0
   - harmonypy==2.1.0
@@ -96,7 +96,6 @@ dependencies:
   - seaborn==0.13.2
   - session-info2==0.4.2
   - six==1.17.0
-  - soupsieve==4.1.6
   - statsmodels==0.15.0
   - texttable==1.7.8
   - threadpoolctl==3.8.0
@@ -107,6 +106,7 @@ dependencies:
   - typing-inspection==0.4.5
   - tzdata==2026.6
   - umap-learn==0.6.1
+  - wcwidth==0.9.7
   - wrapt==2.5.2
   - xyzservices==2026.9.1
   - zarr==3.5.0

@@ -170,3 +170,51 @@ def test_a_damaged_byte_never_crashes_or_changes_the_count(saved, position, byte
         assert path.name in str(error)
     else:
         assert len(file.read(0, file.n_events)) == 10
+
+
+def text_padded(content, padding):
+    """The same file with blanks between TEXT's last delimiter and DATA, inside TEXT's offsets."""
+    filler = b"PAD/" + b"x" * 20 + b"/"
+    begin = content.index(filler)
+    return content[:begin] + padding * len(filler) + content[begin + len(filler) :]
+
+
+@pytest.mark.parametrize("first_byte", [0, 1, ord(" "), ord("/")])
+@pytest.mark.parametrize("padding", [None, b" ", b"\0"])
+@pytest.mark.parametrize("trailer", [b"", b"0" * 8, b"other bytes" * 9])
+def test_text_and_data_that_both_end_one_byte_late(saved, first_byte, padding, trailer):
+    values = VALUES.copy()
+    values[0, 0] = first_byte
+    keywords = KEYWORDS | {"PAD": "x" * 20}
+    content = fcs_bytes(values.astype("<u2").tobytes(), keywords, header=(0, 1), text=(0, 1))
+    content = content[:18] + content[26:34] + content[26:] + trailer
+    content = text_padded(content, padding) if padding else content
+    np.testing.assert_array_equal(read_fcs(saved(content)).X, values)
+
+
+@pytest.mark.parametrize("trailer", [b"", b"0" * 8])
+def test_data_that_starts_one_byte_early_in_padding(saved, trailer):
+    content = fcs_bytes(DATA, KEYWORDS | {"PAD": "x" * 20}, header=(-1, 0), text=(-1, 0))
+    np.testing.assert_array_equal(read_fcs(saved(text_padded(content, b" ") + trailer)).X, VALUES)
+
+
+@pytest.mark.parametrize("stale", ["header", "text"])
+@pytest.mark.parametrize("shift", [-46, 1, 6, 46])
+@pytest.mark.parametrize("late", [0, 1])
+def test_of_two_offsets_that_fit_the_one_after_text_wins(saved, stale, shift, late):
+    shifts = {"header": (0, late), "text": (0, late), stale: (shift, shift + late)}
+    path = saved(fcs_bytes(DATA, KEYWORDS, **shifts) + b"settings" * 20)
+    np.testing.assert_array_equal(read_fcs(path).X, VALUES)
+
+
+@pytest.mark.parametrize(
+    "supplement", [b"/$P1S/CD3/$P3B/16/", b"$P1S/CD3/$P3B/16/", b" |$P1S|CD3|$P3B|16|"]
+)
+def test_supplemental_text(saved, supplement):
+    def content(first):
+        place = {"$BEGINSTEXT": f"{first:08}", "$ENDSTEXT": f"{first + len(supplement) - 1:08}"}
+        return fcs_bytes(DATA, KEYWORDS | place | {"$P3B": None})
+
+    cells = read_fcs(saved(content(len(content(0))) + supplement))
+    assert cells.var["marker"].iloc[0] == "CD3"
+    np.testing.assert_array_equal(cells.X, VALUES)

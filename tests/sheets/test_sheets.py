@@ -44,6 +44,10 @@ def test_a_workbook_with_a_cover_tab_numbers_and_merged_cells(tmp_path):
         ("sample,path\na,b\n", "no column 'file'"),
         ("sample,file,File\na,b,c\n", "'file' twice"),
         ("sample,file\na,b,c\n", "row 2, has more cells"),
+        ('sample,file,note\na,1,thawed\nb,2,"\nc,3,"\nd,4,\n', "row 3, has a ditto mark"),
+        ('sample\tfile\tx\ty\na\t1\t2\t3\nb\t2\t"\t"\n', "ditto mark under 'x'"),
+        ("sample,file,donor\na,1,P1\nb,2,P01\n", "'P01', 'P1'. If they are one donor"),
+        ("sample,file,patient,subject\na,1,1,x\nb,2,1,y\n", "group the samples differently"),
         ("sample,file\n", "lists no samples"),
     ],
 )
@@ -90,3 +94,52 @@ def test_a_blank_label_row_is_an_event(tmp_path, text):
     assert (names, codes.tolist()) == (["B, naive", "T"], [1, -1, 0, -1, 1])
     with pytest.raises(WorkflowError, match="for 9 events"):
         read_labels(tmp_path / "l.csv", 9)
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ["", '"low yield', "", ""],
+        ["", "", "", '"low yield'],
+        ['"low yield', "", '5" tube', ""],
+        ['"a', '"b', '"c', '"d'],
+    ],
+)
+def test_a_stray_quote_swallows_no_row(tmp_path, separator, notes):
+    rows = [["sample", "note", "file"], *([f"s{n}", x, "f"] for n, x in enumerate(notes))]
+    rows += [['"last"', '"two\nlines, ""quoted"""', "f"]] * (not notes[-1])
+    (tmp_path / "s.txt").write_text("\n".join(map(separator.join, rows)))
+    found = [row["note"] for row in read_sheet(tmp_path / "s.txt", ["sample", "file"])]
+    assert found == notes + ['two\nlines, "quoted"'] * (not notes[-1])
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.permutations(["s10,a,p1", "s2,b,P1", "S2,c,P2", "é,d,p2", "s/2,e,"]))
+def test_the_order_of_rows_changes_nothing(tmp_path_factory, rows):
+    sheet = tmp_path_factory.getbasetemp() / "ordered.csv"
+    sheet.write_text("\n".join(["sample,file,donor", *rows]), "utf-8")
+    found = [(s.name, s.stem[:3], s.metadata["donor"]) for s in read_samples(sheet)]
+    assert found == [
+        ("S2", "S2", "P2"),
+        ("s2", "s2-", "P1"),
+        ("s10", "s10", "P1"),
+        ("s/2", "s_2", ""),
+        ("é", "é", "P2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "donors"),
+    [
+        ("Patient ID", ["P1", "p1"], ["P1", "P1"]),
+        ("donor,subject", [",7", ",8"], ["7", "8"]),
+        ("donor,patient", ["a,1", "b,1"], ["a", "b"]),
+        ("mouse_no,Animal", ["1,x", "2,y"], ["x", "y"]),
+        ("patient", ["yes", "No"], [None, None]),
+        ("patient_age", ["40", "41"], [None, None]),
+    ],
+)
+def test_the_column_that_says_who_gave_a_sample(tmp_path, columns, cells, donors):
+    (tmp_path / "s.csv").write_text(f"sample,file,{columns}\na,1,{cells[0]}\nb,2,{cells[1]}\n")
+    assert [s.metadata.get("donor") for s in read_samples(tmp_path / "s.csv")] == donors

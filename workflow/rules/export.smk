@@ -22,7 +22,7 @@ rule export:
     params:
         **step(
             "export",
-            sources=[(sample.file, sample.dataset) for sample in SAMPLES],
+            sources=[(sample.file, sample.dataset or None) for sample in SAMPLES],
             settings=CONFIG.export or Export(),
         ),
     shell:

@@ -6,19 +6,24 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ftfy import guess_bytes
 
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name
 from cytovi_workflow.formats.source import Source
-from cytovi_workflow.sheets.reading import SEPARATORS, decoded, split, tidy
+from cytovi_workflow.sheets.reading import SEPARATORS, split, tidy
 
 HEAD_BYTES = 1 << 18
+# Up to the last digits, so that no character is cut in two.
+WHOLE_CHARACTERS = re.compile(rb"(?:..)*[\0\d]{2}", re.DOTALL)
 
 
 def open_csv(path: Path) -> Source:
     with path.open("rb") as file:
-        head = decoded(file.read(HEAD_BYTES))
-    text, encoding = head.unicode_markup or "", head.original_encoding
+        head = file.read(HEAD_BYTES)
+    if len(head) == HEAD_BYTES and (whole := WHOLE_CHARACTERS.match(head)):
+        head = whole[0]
+    text, encoding = guess_bytes(head)
     try:
         grids = [[list(map(tidy, row)) for row in split(text, mark)] for mark in SEPARATORS]
     except csv.Error as error:

@@ -21,7 +21,7 @@ class SampleFile:
         self.file, self.name, self.n_events, self.written = h5py.File(path, "w"), name, n_events, 0
         _mark(self.file, "anndata", "0.1.0")
         write_elem(self.file, "var", var)
-        for group in ("layers", "obsm", "uns"):
+        for group in ("layers", "obsm", "obsp", "varm", "varp", "uns"):
             write_elem(self.file, group, {})
 
     def __enter__(self) -> Self:
@@ -55,8 +55,8 @@ class SampleFile:
                 self._put(f"obs/{name}/codes", column.array.codes)
             else:
                 self._put(f"obs/{name}", column.to_numpy())
-        # Names of one width are written as a block; Python strings would take seconds a million.
-        names = np.strings.add(f"{self.name}:".encode(), event.astype("S10"))
-        width = len(self.name.encode()) + 11
-        self._put("obs/_index", names.astype(h5py.string_dtype(length=width)), "string-array")
+        # One format call for all names is twice as fast as one each.
+        template = f"{self.name.replace('%', '%%')}:%d\0".encode() * len(event)
+        names = (template % tuple(event.tolist())).split(b"\0")[:-1]
+        self._put("obs/_index", np.array(names, h5py.string_dtype()), "string-array")
         self.written += len(obs)

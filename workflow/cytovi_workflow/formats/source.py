@@ -48,14 +48,18 @@ def _is_instrument_range(parameter: Parameter) -> bool:
     return top >= 256 and (is_round or parameter.kind == "I")
 
 
-def _open_fcs(path: Path, dataset: int) -> Source:
-    file = FcsFile(path, dataset)
+def ceilings_of(parameters: list[Parameter]) -> dict[int, tuple[float, float]]:
     ceilings = {}
-    for column, parameter in enumerate(file.parameters):
+    for column, parameter in enumerate(parameters):
         if _is_instrument_range(parameter):
             stored = np.array([parameter.range - 1.01, parameter.range + 0.01])
             low, high = parameter.decode(stored).tolist()
             ceilings[column] = (low, high)
+    return ceilings
+
+
+def _open_fcs(path: Path, dataset: int | None) -> Source:
+    file = FcsFile(path, dataset)
     more = "The file holds several data sets. The first was read; `fcs_dataset` picks another."
     return Source(
         path,
@@ -64,14 +68,17 @@ def _open_fcs(path: Path, dataset: int) -> Source:
         file.n_events,
         partial(file.read, dtype=np.float32),
         file.keywords,
-        ceilings,
+        ceilings_of(file.parameters),
         is_log_amplified=any(parameter.decades for parameter in file.parameters),
-        notes=[more] if file.has_more and dataset == 1 else [],
+        notes=[more] if file.has_more and dataset is None else [],
     )
 
 
-def open_source(path: Path, dataset: int = 1) -> Source:
-    """Open a file by what it holds, not by its extension, and check it against the limits."""
+def open_source(path: Path, dataset: int | None = None) -> Source:
+    """Open a file by what it holds, not by its extension, and check it against the limits.
+
+    Without a `dataset`, an FCS file gives its first, and an LMD file its full-resolution one.
+    """
     try:
         with path.open("rb") as file:
             magic = file.read(4)

@@ -21,6 +21,8 @@ def read_fcs(path: str | Path, *, decode: bool = True, dataset: int = 1) -> AnnD
     Returns
     -------
     AnnData
-        `var` has `channel` (`$PnN`) and `marker` (`$PnS`), and `uns["keywords"]` the TEXT segment.
+        Laid out as by `readfcs.read`, so that pytometry takes it. `var` has `n`, `channel`
+        (`$PnN`), `marker` (`$PnS`), `PnR` and the like. `uns["meta"]` has the keywords in lower
+        case and the matrix `spill`, and `uns["keywords"]` has them as the file spells them.
     """
     return to_anndata(Path(path), decode, dataset)

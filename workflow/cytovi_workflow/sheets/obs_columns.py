@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from cytovi_workflow.core import keys
+from cytovi_workflow.core.hdf5_names import hdf5_name
 
 OURS = {value for name, value in vars(keys).items() if name.isupper()} - {
     keys.DONOR,
@@ -26,7 +27,6 @@ def sheet_table(metadata: dict[str, dict[str, str]]) -> pd.DataFrame:
         if column.isna().all() or name == keys.TECHNOLOGY:
             continue
         numeric = name != keys.DONOR and all(map(PLAIN_NUMBER.fullmatch, column.dropna()))
-        # HDF5 reads a slash as a path.
-        own = f"sheet_{name}" if name in OURS | {"_index", "."} else name.replace("/", "_")
+        own = f"sheet_{name}" if name in OURS | {"_index", "."} else hdf5_name(name)
         table[own] = pd.to_numeric(column) if numeric else column.astype("category")
     return table

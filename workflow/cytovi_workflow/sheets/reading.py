@@ -8,19 +8,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from statistics import median_low
+from typing import Any
 
 import python_calamine
 
 from cytovi_workflow.core.errors import WorkflowError
 
-if TYPE_CHECKING:
-    from bs4 import UnicodeDammit
-
 SEPARATORS = "\t,;|"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b")
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+DITTO = {'"', "''", "\u201c", "\u201d", "\u3003", '-"-'}
 HEADER_WITHIN = 100
 Grid = list[list[str]]
 
@@ -30,15 +29,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def decoded(data: bytes) -> "UnicodeDammit":
-    """Text in UTF-8, or in the UTF-16 or Windows-1252 that Excel saves."""
-    from bs4 import UnicodeDammit  # Here, so that a job that reads only FCS does not wait for it.
-
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-
-
 def decode(data: bytes) -> str:
-    return decoded(data).unicode_markup or ""
+    """Text in UTF-8, or in the UTF-16 or Windows-1252 that Excel saves."""
+    from ftfy import guess_bytes  # Here, so that a job that reads no text does not wait for it.
+
+    return guess_bytes(data)[0].removeprefix("\ufeff")
 
 
 def tidy(cell: object) -> str:
@@ -58,8 +53,25 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
 
 
-def split(text: str, separator: str) -> Iterable[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def split(text: str, separator: str) -> Iterator[list[str]]:
+    """Rows of cells. A quote that would swallow other rows is a stray one, and stays text."""
+    lines = io.StringIO(text, newline="").readlines()
+    in_a_row = median_low([n for line in lines[:1000] if (n := line.count(separator))] or [1])
+    # One more row, for a quote in the last line to swallow.
+    lines.append(separator * in_a_row)
+    start = 0
+    while start < len(lines) - 1:
+        row, used = lines[start].rstrip("\r\n").split(separator), 1
+        if '"' in lines[start]:
+            rest = map(lines.__getitem__, range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
+            quoted = next(reader)
+            inside = max(cell.count(separator) for cell in quoted)
+            # Spreadsheets put commas and line breaks in cells, but not tabs.
+            if not (inside if separator == "\t" else reader.line_num > 1 and inside >= in_a_row):
+                row, used = quoted, reader.line_num
+        yield row
+        start += used
 
 
 def _tabs(path: Path) -> Iterator[list[list[Any]]]:
@@ -131,6 +143,10 @@ def read_sheet(
             raise WorkflowError(
                 f"{path}, row {line}, has more cells than the header: '{cells[-1]}'. "
                 "Put quotes around a value that contains the separator."
+            )
+        if ditto := [name for name, cell in zip(header, cells, strict=False) if cell in DITTO]:
+            raise WorkflowError(
+                f"{path}, row {line}, has a ditto mark under '{ditto[0]}'. Write the value out."
             )
         padded = cells + [""] * len(header)
         rows.append({name: cell for name, cell in zip(header, padded, strict=False) if name})

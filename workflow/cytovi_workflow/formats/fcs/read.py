@@ -3,13 +3,14 @@
 import math
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.fcs import lmd
 from cytovi_workflow.formats.fcs.segments import (
     FcsError,
     Segments,
@@ -79,10 +80,27 @@ class Parameter:
         return 2 ** min(self.bits, max(math.ceil(math.log2(self.range)), 1)) - 1
 
 
+def _data_set(file: BinaryIO, size: int, dataset: int | None) -> Segments:
+    if dataset is not None and dataset < 1:
+        raise FcsError(f"has no data set {dataset}: they count from 1")
+    segments = first = read_segments(file, size, 0)
+    if first.following and dataset in (None, 2):
+        with suppress(FcsError):
+            second = read_segments(file, size, first.following)
+            if lmd.is_one_acquisition(first.keywords, second.keywords):
+                return replace(second, keywords=lmd.completed(first.keywords, second.keywords))
+    for seen in range(1, dataset or 1):
+        if not segments.following:
+            raise FcsError(f"has no data set {dataset}: it holds {seen}")
+        segments = read_segments(file, size, segments.following)
+    return segments
+
+
 class FcsFile:
     """One data set of a file. Opening reads and checks the keywords only."""
 
-    def __init__(self, path: Path, dataset: int = 1) -> None:
+    def __init__(self, path: Path, dataset: int | None = 1) -> None:
+        """`dataset` None is the first, or the full-resolution one of an LMD file."""
         self.path = path
         try:
             with path.open("rb") as file:
@@ -92,16 +110,10 @@ class FcsFile:
         except OSError as error:
             raise WorkflowError(f"Cannot read {path}: {error.strerror}.") from None
 
-    def _open(self, file: BinaryIO, size: int, dataset: int) -> None:
+    def _open(self, file: BinaryIO, size: int, dataset: int | None) -> None:
         if size > MAX_BYTES:
             raise FcsError(f"is larger than the limit of {MAX_BYTES // 10**9} GB")
-        if dataset < 1:
-            raise FcsError(f"has no data set {dataset}: they count from 1")
-        segments = read_segments(file, size, 0)
-        for seen in range(1, dataset):
-            if not segments.following:
-                raise FcsError(f"has no data set {dataset}: it holds {seen}")
-            segments = read_segments(file, size, segments.following)
+        segments = _data_set(file, size, dataset)
         self.keywords = keywords = segments.keywords
         self.has_more = bool(segments.following)
         if keywords.get("$MODE", "L").upper() != "L":

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 HEADER_BYTES = 58
 LONGEST_PADDING = 1 << 20
+PADDING = b" \0\r\n"
+CHECKSUM_BYTES = 8
 
 
 class FcsError(ValueError):
@@ -53,6 +55,26 @@ def parse_text(segment: bytes) -> dict[str, str]:
     return keywords
 
 
+def _supplement(segment: bytes, delimiter: bytes) -> dict[str, str]:
+    """Some writers leave out its first delimiter, and some keep other things than keywords here."""
+    words = segment.lstrip(PADDING)
+    has_its_own = words[:1] == words.rstrip(PADDING)[-1:] and not words[:1].isalnum()
+    keywords = parse_text(words if has_its_own else delimiter + words.removeprefix(delimiter))
+    return {key: text for key, text in keywords.items() if re.fullmatch("[ -~]{2,128}", key)}
+
+
+def _ends_one_late(text: bytes, data_comes_next: bool, data_ends_the_file: bool) -> bool:
+    """Whether the last byte that HEADER gives to TEXT is really the first of what follows it."""
+    delimiter, before, last = text[:1], text[-2:-1], text[-1:]
+    if not data_comes_next:
+        return before == delimiter != last
+    # Both segments claim this byte. Either TEXT ends late, or DATA starts early.
+    was_closed = text[:-1].rstrip(PADDING).endswith(delimiter)
+    if last == delimiter:
+        return was_closed
+    return not (last == before and last in PADDING and data_ends_the_file)
+
+
 def read_segments(file: BinaryIO, size: int, start: int) -> Segments:
     file.seek(start)
     header = file.read(HEADER_BYTES)
@@ -65,15 +87,16 @@ def read_segments(file: BinaryIO, size: int, start: int) -> Segments:
         raise FcsError("is damaged: its header does not say where the keywords are")
     file.seek(start + begin)
     text = file.read(end - begin + 1)
-    if text[-2:-1] == text[:1] != text[-1:]:  # The end offset is one too far.
-        text, end = text[:-1], end - 1
     keywords = parse_text(text)
+    in_text = [whole_number(keywords.get(key)) for key in ("$BEGINDATA", "$ENDDATA")]
+    after_data = size - start - (in_text[1] or data_end) - 1
+    if _ends_one_late(text, end in (data_begin, in_text[0]), after_data in (0, CHECKSUM_BYTES)):
+        keywords, end = parse_text(text[:-1]), end - 1
 
     first, last = (whole_number(keywords.get(key)) for key in ("$BEGINSTEXT", "$ENDSTEXT"))
-    if 0 < first < last < size - start:
+    if 0 < first < last <= size - start:
         file.seek(start + first)
-        if (supplement := file.read(last - first + 1))[:1] == text[:1]:
-            keywords = parse_text(supplement) | keywords
+        keywords = _supplement(file.read(last - first + 1), text[:1]) | keywords
 
     in_text = [whole_number(keywords.get(key)) for key in ("$BEGINDATA", "$ENDDATA")]
     data = [(start + b, e and start + e) for b, e in (in_text, (data_begin, data_end)) if b]
@@ -84,6 +107,20 @@ def read_segments(file: BinaryIO, size: int, start: int) -> Segments:
     return Segments(keywords, text_end, data, following)
 
 
+def _after_text(file: BinaryIO, text_end: int, begins: set[int], event: int) -> int:
+    """Of two offsets that both fit, the one that follows TEXT. The other is from before an edit."""
+    early, late = sorted(begins)
+    file.seek(text_end + 1)
+    gap = file.read(min(late - text_end - 1, LONGEST_PADDING))
+    padded_to = text_end + 1 + len(gap) - len(gap.lstrip(PADDING))
+    if early <= padded_to < late:
+        return early
+    # A few zeros may as well be the first event's.
+    if padded_to == late and (late - early >= event or gap.endswith(b" ")):
+        return late
+    raise FcsError(f"is damaged: HEADER and TEXT put its events at bytes {early} and {late}")
+
+
 def locate_data(file: BinaryIO, size: int, segments: Segments, length: int, event: int) -> int:
     """The offset of DATA, settled by its `length` in bytes: `$TOT` times the `event` size."""
     if not segments.data:
@@ -92,9 +129,12 @@ def locate_data(file: BinaryIO, size: int, segments: Segments, length: int, even
     def fits(begin: int) -> bool:
         return segments.text_end < begin <= size - length
 
-    exact = {begin for begin, end in segments.data if end - begin + 1 == length and fits(begin)}
-    if len(exact) > 1:
-        raise FcsError(f"is damaged: HEADER and TEXT put its events at bytes {sorted(exact)}")
+    def fitting(*spare: int) -> set[int]:
+        return {b for b, end in segments.data if end - b + 1 - length in spare and fits(b)}
+
+    exact = fitting(0)
+    if len(both := exact or fitting(-1, 1)) > 1:
+        return _after_text(file, segments.text_end, both, event)
     spans = [(begin, end) for begin, _ in segments.data for _, end in segments.data if end]
     candidates = [
         *exact,

@@ -50,7 +50,7 @@ def run(
     samples: list[Path],
     events: list[Path],
     reference_transforms: list[Path],
-    sources: list[tuple[Path, int]],
+    sources: list[tuple[Path, int | None]],
     settings: Export,
     folder: Path,
 ) -> None:
