@@ -1,4 +1,4 @@
-from cytovi_workflow.cohort.model_sample import ModelSample
+from cytovi_workflow.cohort.model_sample import model_samples
 
 METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
 
@@ -21,9 +21,7 @@ rule merge:
     params:
         **step(
             "merge",
-            members=[
-                ModelSample.of(sample, CONFIG.model.covariates) for sample in SAMPLES
-            ],
+            members=model_samples(SAMPLES, CONFIG.model.covariates),
             settings=CONFIG.subsample,
             seed=CONFIG.seed,
         ),

@@ -1,10 +1,12 @@
 """A sample as the model sees it. The Snakefile imports this, so it is light."""
 
-from typing import Self
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from cytovi_workflow.sheets.samples import Sample
+
+ANCHOR, CONDITION, CONDITION_CODE = "anchor", "condition", "condition_code"
 
 
 class ModelSample(BaseModel):
@@ -14,8 +16,31 @@ class ModelSample(BaseModel):
     batch: str
     panel: str | None
     covariates: dict[str, str] = {}
+    """The model's covariates, and the columns that say which samples are alike."""
 
-    @classmethod
-    def of(cls, sample: Sample, covariates: list[str]) -> Self:
-        given = {name: sample.columns.get(name, "") for name in covariates}
-        return cls(name=sample.name, batch=sample.batch, panel=sample.panel, covariates=given)
+
+def _column(samples: Sequence[Sample], name: str) -> list[str]:
+    """In any letter case; blank if the sheet lacks it."""
+    rows = ({key.casefold(): cell for key, cell in sample.metadata.items()} for sample in samples)
+    return [row.get(name, "") for row in rows]
+
+
+def model_samples(samples: Sequence[Sample], covariates: list[str]) -> list[ModelSample]:
+    """Conditions become numbers, so that renaming one retrains nothing."""
+    columns = {ANCHOR: _column(samples, ANCHOR)}
+    if len({sample.batch for sample in samples}) > 1:
+        codes: dict[str, str] = {}
+        columns[CONDITION_CODE] = [
+            cell and codes.setdefault(cell.casefold(), str(len(codes)))
+            for cell in _column(samples, CONDITION)
+        ]
+    return [
+        ModelSample(
+            name=sample.name,
+            batch=sample.batch,
+            panel=sample.panel,
+            covariates={name: cells[row] for name, cells in columns.items() if any(cells)}
+            | {name: sample.columns.get(name, "") for name in covariates},
+        )
+        for row, sample in enumerate(samples)
+    ]
