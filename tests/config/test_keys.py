@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from cytovi_workflow.config.root import load_config
+from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.simulate.blood import ENRICHED
@@ -53,13 +54,20 @@ def test_the_likelihood_stays_as_wide_as_the_noise_floor(cells):
     assert elbo(0) < best - 0.5 and best < elbo(0.5) < best + 0.3
 
 
-def test_adversary_weight_scales_the_push_on_the_encoder(cells):
-    def latent(**training):
-        return fit(cells, config(training={"steps": 20} | training).recipe).posterior(cells)[0]
+def test_adversary_weight_scales_the_push_on_the_latent(cells, monkeypatch):
+    forward, first_push = Adversary.forward, {}
 
-    without = latent(adversary="batch", adversary_weight=1e-9)
-    light, heavy = (latent(adversary="batch", adversary_weight=w) for w in (1e-3, 1e-2))
-    assert np.median(abs(heavy - without)) > 3 * np.median(abs(light - without)) > 0
+    def watched(adversary, terms, *rest):
+        loss = forward(adversary, terms, *rest)
+        first_push.setdefault(weight, torch.autograd.grad(loss, terms.z, retain_graph=True)[0])
+        return loss
+
+    monkeypatch.setattr(Adversary, "forward", watched)
+    for weight in (1, 4):
+        training = {"steps": 10, "adversary": "batch", "adversary_weight": weight}
+        fit(cells, config(training=training).recipe)
+    assert first_push[1].any()
+    torch.testing.assert_close(first_push[4], 4 * first_push[1])
 
 
 def test_the_affected_condition_gets_the_planted_population():

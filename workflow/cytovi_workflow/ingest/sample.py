@@ -1,6 +1,5 @@
 """One file to clean, transformed events."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -74,15 +73,12 @@ def ingest_sample(
             "Change that step under `cleaning`, or take the sample out of the sheet."
         )
 
-    with file.source.path.open("rb") as stored:
-        digest = hashlib.file_digest(stored, "sha256").hexdigest()
     rows = cleaner.rows
     header = Header(
         markers=[channel.name for channel in plan.markers],
         technology=plan.technology,
         transforms=[channel.transform for channel in plan.markers],
         n_events=len(rows),
-        sha256=digest,
     )
     record = Record(
         technology=plan.technology,

@@ -1,6 +1,11 @@
 """Reading cytometry files, cohorts and finished runs into AnnData."""
 
+from cytovi_workflow.io._cohort import read_cohort
 from cytovi_workflow.io._fcs import read_fcs
 from cytovi_workflow.io._results import read_results
 
-__all__ = ["read_fcs", "read_results"]
+__all__ = [
+    "read_cohort",
+    "read_fcs",
+    "read_results",
+]

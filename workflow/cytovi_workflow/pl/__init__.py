@@ -21,10 +21,12 @@ from cytovi_workflow.pl._correction import (
     sample_distances,
     training,
 )
+from cytovi_workflow.pl._input import cleaning, transforms
 
 __all__ = [
     "before_and_after",
     "biaxial",
+    "cleaning",
     "diffusion_map",
     "drivers",
     "fold_changes",
@@ -37,6 +39,7 @@ __all__ = [
     "share_and_ratio",
     "shares",
     "training",
+    "transforms",
     "tree",
     "trend_heatmap",
     "trends",

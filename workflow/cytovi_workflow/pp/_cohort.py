@@ -15,7 +15,8 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.formats.store import Events, Header
-from cytovi_workflow.ingest.channels import assign_channels
+from cytovi_workflow.ingest.channels import UNNAMED, assign_channels
+from cytovi_workflow.ingest.planning.scale import LARGEST_TRANSFORMED, TOP_CHANNEL
 from cytovi_workflow.sheets.donors import with_donors
 from cytovi_workflow.sheets.samples import Sample
 
@@ -70,7 +71,9 @@ def _markers(adata: AnnData, values: np.ndarray, given: Sequence[str] | None) ->
     else:
         detectors = adata.var.get("channel", adata.var_names).astype(str)
         channels = assign_channels(list(detectors), list(adata.var_names))[0]
-        chosen = np.array([channel.role == "marker" for channel in channels])
+        # Without detectors, a name that says nothing is still the user's name for a marker.
+        is_own = [c.reason == UNNAMED and "channel" not in adata.var for c in channels]
+        chosen = np.array([channel.role == "marker" for channel in channels]) | is_own
         if not chosen.all():
             warnings.warn(
                 f"Left out, as they are no markers: {some(adata.var_names[~chosen], 30)}. "
@@ -157,6 +160,18 @@ def as_cohort(adata: AnnData, **given: Any) -> AnnData:
         obsm={name: np.asarray(adata.obsm[name]) for name in places},
         uns=dict(adata.uns) | {REMEMBERED: given | {"markers": list(var.index)}},
     )
+
+
+def refuse_raw(cells: AnnData) -> None:
+    """Raw markers reach far beyond any transformed scale, or have a long tail."""
+    some_cells = pd.DataFrame(cells.X[:: cells.n_obs // 20_000 + 1])
+    middle, top = some_cells.median(), some_cells.quantile(0.999)
+    has_tail = top.median() > 3 * LARGEST_TRANSFORMED and (middle / top).median() < 0.1
+    if has_tail or top.median() > TOP_CHANNEL:
+        raise WorkflowError(
+            f"The values look raw: they reach {top.max():,.0f}. Transform them first, with "
+            "cw.pp.prepare, or name a layer that is transformed."
+        )
 
 
 def require(adata: AnnData, *names: str, made_by: str) -> None:

@@ -79,7 +79,7 @@ def clinical(
     if chosen.ratio and not transforms:
         raise WorkflowError(
             "A ratio is taken of untransformed values, and the AnnData does not say how it was "
-            "transformed. Start from raw values, with cw.io.read_cohort or cw.pp.ingest."
+            "transformed. Start from raw values, with cw.io.read_cohort or cw.pp.prepare."
         )
     samples, members = zip(*_cohort.samples_of(cells), strict=True)
     counted = [rows[typical[rows]] for rows in members]

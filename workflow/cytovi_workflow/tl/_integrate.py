@@ -14,6 +14,7 @@ from cytovi_workflow.pp._cohort import (
     as_cohort,
     column,
     config_of,
+    refuse_raw,
     subsample_of,
     write_back,
 )
@@ -171,6 +172,7 @@ def integrate(
     )
     named = {"batch_key": batch_key, "sample_key": sample_key, "label_key": label_key}
     cells = as_cohort(adata, **named, layer=layer, markers=markers)
+    refuse_raw(cells)
     if keys.BATCH not in adata.obs and "batch_key" not in cells.uns[REMEMBERED]:
         warnings.warn(
             "adata.obs has no column 'batch', so all cells count as one batch and nothing is "

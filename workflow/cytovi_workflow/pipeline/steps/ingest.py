@@ -1,5 +1,6 @@
 """Read, compensate, clean and transform one sample."""
 
+import hashlib
 import json
 import logging
 from pathlib import Path
@@ -29,6 +30,8 @@ def run(
         kept, record = ingest_sample(request, plan, np.load(population[0]) if population else None)
     except WorkflowError as error:
         raise WorkflowError(f"{request.file}: {error}") from None
+    with Path(request.file).open("rb") as source:
+        kept.header.sha256 = hashlib.file_digest(source, "sha256").hexdigest()
     write_events(events, kept, record.model_dump_json())
     for note in record.notes:
         log.warning("%s: %s", request.file, note)

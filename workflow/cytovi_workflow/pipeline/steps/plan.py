@@ -7,8 +7,8 @@ from pydantic_core import to_json
 
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.planning.summary import summarise
+from cytovi_workflow.ingest.problems import refuse
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.pipeline.preflight import refuse
 
 log = logging.getLogger(__name__)
 

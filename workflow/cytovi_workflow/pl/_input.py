@@ -1,0 +1,57 @@
+import json
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.ingest import qc
+from cytovi_workflow.ingest.transforms import invert
+from cytovi_workflow.pl._drawing import shown, sketch
+from cytovi_workflow.pp._cohort import matrix, require
+from cytovi_workflow.pp._prepare import RECORDS
+from cytovi_workflow.report.sections import input_figures
+
+MADE_BY = "cw.io.read_cohort or cw.pp.prepare"
+
+
+def cleaning(adata: AnnData, step: str | None = None) -> Any:
+    """The share of each sample that each cleaning step removed.
+
+    Parameters
+    ----------
+    adata
+        From :func:`~cytovi_workflow.io.read_cohort` or :func:`~cytovi_workflow.pp.prepare`.
+    step
+        Instead, draw where this step cut in each sample, such as `"doublets"`.
+    """
+    require(adata, "ingest", made_by=MADE_BY)
+    records = RECORDS.validate_json(adata.uns["ingest"])
+    drawn = {(s.name, name): s for name, own in records.items() for s in own.steps if s.histogram}
+    by_sample = {name: own for (kind, name), own in drawn.items() if kind == step}
+    if step and not by_sample:
+        there = some((kind for kind, _ in drawn), 20) or "none"
+        raise WorkflowError(f"No step '{step}' has a histogram. Those that have: {there}.")
+    with sketch():
+        if step:
+            return shown(input_figures.step_ridges(by_sample)[0])
+        return shown(input_figures.losses(qc.step_table(records))[0])
+
+
+def transforms(adata: AnnData) -> Any:
+    """Each marker's histogram as transformed, from cells that `cw.io` or `cw.pp` returned."""
+    require(adata, "transforms", made_by=MADE_BY)
+    shown_cells = adata[:: adata.n_obs // qc.POOLED_EVENTS + 1]
+    by_panel, values = json.loads(adata.uns["transforms"]), matrix(shown_cells)
+    pooled: qc.Pooled = {}
+    groups = shown_cells.obs.groupby([keys.TECHNOLOGY, keys.PANEL], observed=True).indices
+    for (technology, panel), rows in groups.items():
+        for marker, transform in by_panel[panel].items():
+            if marker in adata.var_names:
+                own = values[rows, adata.var_names.get_loc(marker)]
+                raw = invert(own[~np.isnan(own)], transform)
+                earlier, first = pooled.get((technology, marker), (raw[:0], transform))
+                pooled[technology, marker] = np.r_[earlier, raw], first
+    with sketch():
+        return shown(input_figures.marker_histograms(pooled, {})[0])
