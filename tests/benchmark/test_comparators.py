@@ -73,7 +73,7 @@ def test_som_nodes_hold_one_type_each(cells):
     assert pd.crosstab(nodes, cells.obs["label"].to_numpy()).max(axis=1).sum() > 0.99 * len(nodes)
 
 
-@pytest.mark.parametrize("method", ["harmony", "cycombine", "fastmnn"])
+@pytest.mark.parametrize("method", ["harmony", "cycombine", "cytonorm", "fastmnn"])
 def test_each_peer_removes_a_shift_and_keeps_the_types(cells, method):
     result = METHODS[method].integrate(unlabelled(cells, {}), Options())
     row = table_row(Run(method=method, seed=0), Attempt(result), cells, Integration())

@@ -34,6 +34,14 @@ def test_mapping_onto_a_reference_trains_nothing():
     assert plan.further_benchmarks(settings, mapped=True) == []
 
 
+def test_anchors_add_cytonorm_to_the_default_methods_only():
+    anchored = [sample.model_copy(update={"metadata": {"anchor": "x"}}) for sample in SAMPLES]
+    assert plan.with_cytonorm(Benchmark(), SAMPLES) == Benchmark()
+    assert plan.with_cytonorm(Benchmark(), anchored).integration.methods[-1] == "cytonorm"
+    none = Benchmark(integration={"methods": []})
+    assert plan.with_cytonorm(none, anchored) == none
+
+
 def test_one_batch_has_no_runs():
     assert plan.integration_plan(Benchmark(), Recipe(), SAMPLES[:1], mapped=False) == ([], {}, {})
 

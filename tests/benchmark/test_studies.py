@@ -5,7 +5,7 @@ import pytest
 from cytovi_workflow.benchmark.comparators import stock_cytovi
 from cytovi_workflow.benchmark.comparators.base import Options
 from cytovi_workflow.benchmark.scores import score
-from cytovi_workflow.config.benchmark import Benchmark, Imputation
+from cytovi_workflow.config.benchmark import Benchmark, Imputation, Integration
 from cytovi_workflow.config.model import Recipe, Training
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline.steps import benchmark_imputation, benchmark_robustness
@@ -22,9 +22,11 @@ def cells():
 
 @pytest.fixture
 def study(cells, tmp_path):
-    def run(name, given=cells, **robustness):
+    def run(name, given=cells, methods=None, **robustness):
         given.write_h5ad(subsample := tmp_path / "cells.h5ad")
-        settings = Benchmark(robustness=robustness)
+        settings = Benchmark(
+            robustness=robustness, integration={"methods": methods} if methods else {}
+        )
         benchmark_robustness.run(subsample, tmp_path / "t.tsv", tmp_path, name, settings, RECIPE)
         assert (tmp_path / f"{name}.png").exists()
         return pd.read_csv(tmp_path / "t.tsv", sep="\t")
@@ -37,17 +39,24 @@ def test_too_small_a_model_fits_worse(study):
     assert elbo[3] < elbo[64] - 2
 
 
-def test_imputation_worsens_as_markers_drop_out(study):
-    table = study("marker_dropout", dropout_shares=[0.3, 0.9])
-    always_hidden = table[table["marker"].isin(table.query("markers_hidden == 4")["marker"])]
-    pearson = always_hidden.pivot_table("pearson", "markers_hidden", "method")
-    assert (pearson.loc[13] < pearson.loc[4] - 0.1).all()
+def test_every_method_is_scored_and_worsens_as_markers_drop_out(study):
+    methods = ["cytovi", "harmony"]
+    table = study("marker_dropout", methods=methods, dropout_shares=[0.3, 0.9])
+    bio, pearson = (
+        table.pivot_table(name, "markers_hidden", "method")
+        for name in ("bio_conservation", "pearson")
+    )
+    assert (list(bio), list(pearson)) == (methods, ["cytovi", "knn"])
+    assert (bio.loc[12] < bio.loc[0] - 0.1).all()
+    assert (pearson.loc[12] < pearson.loc[4] - 0.1).all()
 
 
 def test_noise_has_its_stated_size_and_the_model_removes_some(study):
-    pearson = study("noise", noise_levels=[1]).set_index("method")["pearson"]
-    assert pearson["uncorrected"] == pytest.approx(0.5**0.5, abs=0.02)
-    assert pearson["cytovi"] > pearson["uncorrected"]
+    table = study("noise", methods=["uncorrected", "cytovi"], noise_levels=[1])
+    clean, noisy = (own.set_index("method") for _, own in table.groupby("noise_sd"))
+    assert noisy.loc["uncorrected", "pearson"] == pytest.approx(0.5**0.5, abs=0.02)
+    assert noisy.loc["cytovi", "pearson"] > noisy.loc["uncorrected", "pearson"]
+    assert (noisy["bio_conservation"] < clean["bio_conservation"] - 0.05).all()
 
 
 def test_ablation_finds_the_marker_that_an_imputed_one_depends_on(study, cells):
@@ -77,7 +86,7 @@ def test_nothing_is_refitted_where_nothing_is_imputed(cells, tmp_path):
 
 
 def test_stock_cytovi_separates_the_types(cells):
-    result = stock_cytovi.integrate(cells, Options(stock_epochs=5))
+    result = stock_cytovi.integrate(cells, Options(settings=Integration(stock_epochs=5)))
     scores = score(result.embedding, result.before, cells.obs["batch"], cells.obs["population"])
     assert scores["kmeans_nmi"] > 0.5
     assert result.after.shape == result.before.shape

@@ -2,7 +2,7 @@ from cytovi_workflow.benchmark import plan
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.pipeline.rules import PACKAGE
 
-BENCHMARK = CONFIG.benchmark
+BENCHMARK = plan.with_cytonorm(CONFIG.benchmark, SAMPLES)
 plan.refuse_impossible(BENCHMARK, SAMPLES)
 INTEGRATION = plan.integration_plan(
     BENCHMARK, CONFIG.recipe, SAMPLES, mapped=bool(CONFIG.reference)

@@ -15,6 +15,7 @@ TITLES = {
     OURS: "CytoVI",
     "harmony": "Harmony",
     "cycombine": "cyCombine",
+    "cytonorm": "CytoNorm",
     "fastmnn": "MNN (scranpy)",
     "stock_cytovi": "Stock CytoVI",
     "mario": "MARIO",
@@ -22,6 +23,12 @@ TITLES = {
     "cytofmerge": "CyTOFmerge",
     "boosted_trees": "Boosted trees",
     "factor_analysis": "Factor analysis",
+}
+SCIB_MEASURES = {
+    "total": "scIB total",
+    "bio_conservation": "Bio conservation",
+    "batch_correction": "Batch correction",
+    "ilisi": "iLISI",
 }
 
 

@@ -55,9 +55,14 @@ def even_draw(groups: np.ndarray, total: int, seed: int) -> np.ndarray:
     return np.sort(order[np.argsort(turn, kind="stable")[:total]])
 
 
+def uniformly_drawn(obs: pd.DataFrame) -> np.ndarray:
+    """Which cells are not among the rare ones added to the subsample."""
+    return ~np.asarray(obs.get(keys.TOP_UP, np.zeros(len(obs))), dtype=bool)
+
+
 def benchmark_rows(obs: pd.DataFrame, total: int, seed: int) -> np.ndarray:
-    """Rows shared evenly between batches, without the rare cells added to the uniform draw."""
-    uniform = np.flatnonzero(~np.asarray(obs.get(keys.TOP_UP, np.zeros(len(obs))), dtype=bool))
+    """Uniformly drawn rows, shared evenly between batches."""
+    uniform = np.flatnonzero(uniformly_drawn(obs))
     return uniform[even_draw(codes(obs[keys.BATCH])[uniform], total, seed)]
 
 

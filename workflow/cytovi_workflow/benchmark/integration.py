@@ -1,6 +1,6 @@
 """The integration methods, and how one run of one becomes a row of the table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from anndata import AnnData
 from cytovi_workflow.benchmark.attempt import Attempt, attempt
 from cytovi_workflow.benchmark.comparators import (
     cycombine,
+    cytonorm,
     cytovi,
     harmony,
     mnn,
@@ -27,10 +28,10 @@ from cytovi_workflow.benchmark.inputs import (
     shared_markers,
     shared_values,
 )
-from cytovi_workflow.benchmark.plan import Run
+from cytovi_workflow.benchmark.plan import OURS, Run
 from cytovi_workflow.benchmark.scores import score
-from cytovi_workflow.config.benchmark import Integration
-from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.benchmark import Benchmark, Integration
+from cytovi_workflow.config.model import Outputs, Recipe
 from cytovi_workflow.core import keys
 
 Row = dict[str, Any]
@@ -47,6 +48,7 @@ METHODS = {
     "cytovi": Method(cytovi.integrate, ("scvi",)),
     "harmony": Method(harmony.integrate, ("harmonypy",)),
     "cycombine": Method(cycombine.integrate),
+    "cytonorm": Method(cytonorm.integrate),
     "fastmnn": Method(mnn.integrate, ("scranpy",)),
     "stock_cytovi": Method(stock_cytovi.integrate, ("scvi",)),
 }
@@ -69,11 +71,21 @@ def run_method(
     limit_seconds: int = 0,
 ) -> Attempt[Integrated]:
     method = METHODS[run.method]
-    options = Options(
-        run.seed, threads, run.scaling, recipe, settings.cycombine_ranks, settings.stock_epochs
-    )
+    options = Options(run.seed, threads, run.scaling, recipe, settings)
     work = partial(method.integrate, cells, options)
     return attempt(work, method.libraries, threads, limit_seconds)
+
+
+def each_method(
+    cells: AnnData, recipe: Recipe, settings: Benchmark, outputs: Outputs
+) -> Iterator[tuple[str, Integrated]]:
+    """For a study: each chosen method but MARIO. With one batch, the peers have nothing to do."""
+    options = Options(recipe.seed, recipe=recipe, settings=settings.integration, outputs=outputs)
+    chosen = [name for name in settings.integration.methods if name in METHODS]
+    if not chosen or cells.obs[keys.BATCH].nunique() < 2:
+        chosen = ["uncorrected", OURS]
+    for name in chosen:
+        yield name, METHODS[name].integrate(unlabelled(cells, {}), options)
 
 
 def read_mario(path: Path) -> Attempt[Integrated]:

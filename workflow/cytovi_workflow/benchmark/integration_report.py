@@ -2,17 +2,13 @@
 
 import pandas as pd
 
-from cytovi_workflow.benchmark.figures import TITLES, bars, heatmap, titled
+from cytovi_workflow.benchmark.figures import SCIB_MEASURES, TITLES, bars, heatmap, titled
 from cytovi_workflow.benchmark.inputs import labelled_rows
 from cytovi_workflow.benchmark.plan import OURS, OWN_SCALING
 from cytovi_workflow.core import keys
 from cytovi_workflow.report.section import Section
 
-WITH_LABELS = {
-    "total": "scIB total",
-    "bio_conservation": "Bio conservation",
-    "batch_correction": "Batch correction",
-}
+WITH_LABELS = {name: title for name, title in SCIB_MEASURES.items() if name != "ilisi"}
 WITHOUT_LABELS = {"ilisi": "iLISI", "kbet_all_cells": "kBET", "pcr_comparison": "PCR comparison"}
 OTHERS = {
     "emd": "EMD between batches (lower is better)",
@@ -23,11 +19,13 @@ SCIB = "Luecken et al. (2022). Benchmarking atlas-level data integration in sing
 SOURCES = {
     "harmony": "Korsunsky et al. (2019). Fast, sensitive and accurate integration of single-cell data with Harmony. Nature Methods 16, 1289-1296.",  # noqa: E501
     "cycombine": "Pedersen et al. (2022). cyCombine allows for robust integration of single-cell cytometry datasets within and across technologies. Nature Communications 13, 1698.",  # noqa: E501
+    "cytonorm": "Van Gassen et al. (2020). CytoNorm: a normalization algorithm for cytometry data. Cytometry Part A 97, 268-278.",  # noqa: E501
     "fastmnn": "Haghverdi et al. (2018). Batch effects in single-cell RNA-sequencing data are corrected by matching mutual nearest neighbors. Nature Biotechnology 36, 421-427.",  # noqa: E501
     "mario": "Zhu et al. (2023). Robust single-cell matching and multimodal analysis using shared and distinct features. Nature Methods 20, 304-315.",  # noqa: E501
 }
 IMPLEMENTATIONS = {
     "cycombine": "cyCombine is this workflow's Python implementation.",
+    "cytonorm": "CytoNorm is this workflow's Python implementation, fitted on the anchor samples, or on all cells of a batch that has none.",  # noqa: E501
     "fastmnn": "MNN is scranpy's correct_mnn, which is another algorithm than batchelor's FastMNN.",
 }
 # What a change of seed can move a score by.

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from cytovi_workflow.config.benchmark import Benchmark, IntegrationMethod
 from cytovi_workflow.config.model import Recipe, Scaling
+from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.sheets.samples import Sample
 
@@ -37,6 +38,17 @@ class IntegrationPlan(NamedTuple):
     jobs: dict[str, list[Run]]
     """The quick peers share a job, and each training has one."""
     mario: dict[str, Run]
+
+
+def with_cytonorm(settings: Benchmark, samples: Sequence[Sample]) -> Benchmark:
+    """Anchors are what CytoNorm is made for, so with them it joins the default methods."""
+    chosen = settings.integration
+    if "methods" in chosen.model_fields_set or not any(
+        sample.metadata.get(keys.ANCHOR) for sample in samples
+    ):
+        return settings
+    chosen = chosen.model_copy(update={"methods": [*chosen.methods, "cytonorm"]})
+    return settings.model_copy(update={"integration": chosen})
 
 
 def integration_plan(

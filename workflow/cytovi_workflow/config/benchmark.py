@@ -20,7 +20,7 @@ def _distinct(items: list[Any]) -> list[Any]:
 
 NAMES, DISTINCT = BeforeValidator(_names), AfterValidator(_distinct)
 IntegrationMethod = Literal[
-    "uncorrected", "cytovi", "harmony", "cycombine", "fastmnn", "stock_cytovi", "mario"
+    "uncorrected", "cytovi", "harmony", "cycombine", "cytonorm", "fastmnn", "stock_cytovi", "mario"
 ]
 ImputationMethod = Literal["cytovi", "knn", "cytofmerge", "cycombine", "boosted_trees"]
 Study = Literal["model_size", "marker_dropout", "noise", "ablation", "removal"]
@@ -35,7 +35,8 @@ class Integration(Settings):
         "harmony",
         "cycombine",
     ]
-    """Also `fastmnn` (scranpy's MNN), `stock_cytovi` and `mario`. An empty list turns it off."""
+    """Also `cytonorm` (added to the default if the sheet has anchors), `fastmnn` (scranpy's MNN),
+    `stock_cytovi` and `mario`. An empty list turns this benchmark off."""
     scalings: Annotated[list[Scaling], DISTINCT] = []
     """More scalings to run each method on, such as `rank` or `{method: rank, by: batch}`."""
     scored_cells: int = Field(default=8000, ge=200, le=50_000)
@@ -46,6 +47,8 @@ class Integration(Settings):
     """Whether cyCombine clusters on ranks, not z-scores, as its authors advise across studies."""
     cycombine_covariate: str | None = None
     """A column of the sample sheet whose effect cyCombine keeps."""
+    cytonorm_clusters: int = Field(default=10, ge=1, le=100)
+    """The most clusters that CytoNorm uses. With few control cells, 1 can be better."""
     stock_epochs: PositiveInt = 1000
     """The most epochs that stock CytoVI trains for. It stops early by itself."""
     mario_python: str = "python"

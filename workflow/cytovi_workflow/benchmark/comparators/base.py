@@ -6,7 +6,8 @@ import numpy as np
 from anndata import AnnData
 
 from cytovi_workflow.benchmark.inputs import shared_markers, shared_values, z_scores
-from cytovi_workflow.config.model import Recipe, Scaling
+from cytovi_workflow.config.benchmark import Integration
+from cytovi_workflow.config.model import Outputs, Recipe, Scaling
 from cytovi_workflow.core import keys
 from cytovi_workflow.model.scaling import Scaler
 
@@ -20,8 +21,8 @@ class Options:
     scaling: Scaling | None = None
     """Replaces the input that the method's authors recommend."""
     recipe: Recipe = field(default_factory=Recipe)
-    cycombine_ranks: bool = False
-    stock_epochs: int = 1000
+    settings: Integration = field(default_factory=Integration)
+    outputs: Outputs = field(default_factory=Outputs)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Integrated:
     """The same, corrected."""
     matched: float = 1
     """The share of cells that the method embedded by itself."""
+    layers: dict[str, np.ndarray] = field(default_factory=dict)
+    """CytoVI's, over all markers, as `Options.outputs` asks."""
 
     def __getitem__(self, rows: np.ndarray) -> "Integrated":
         before, after = (None if part is None else part[rows] for part in (self.before, self.after))

@@ -40,7 +40,7 @@ def integrate(cells: AnnData, options: Options) -> Integrated:
     normalised = np.empty_like(values)
     for rows in (batch == level for level in np.unique(batch)):
         own = values[rows]
-        ranks = options.cycombine_ranks
+        ranks = options.settings.cycombine_ranks
         normalised[rows] = pd.DataFrame(own).rank(pct=True) if ranks else z_scores(own)
     covariate = codes(cells.obs.get(COVARIATE, np.zeros(cells.n_obs)))
     corrected = correct_nodes(values, batch, som_nodes(normalised, options.seed), covariate)

@@ -1,11 +1,12 @@
 """This workflow's model, fitted afresh."""
 
+from dataclasses import replace
+
 import numpy as np
 from anndata import AnnData
 
 from cytovi_workflow.benchmark.comparators.base import Integrated, Options
 from cytovi_workflow.benchmark.inputs import shared_markers
-from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
 
 
@@ -21,6 +22,6 @@ def integrate(cells: AnnData, options: Options) -> Integrated:
         update={"scaling": options.scaling or options.recipe.scaling}
     )
     latent, layers = refit(cells, recipe, options.seed).express(
-        cells.X, cells.obs, Outputs(), options.seed
+        cells.X, cells.obs, options.outputs, options.seed
     )
-    return as_integrated(cells, latent, layers[keys.CORRECTED])
+    return replace(as_integrated(cells, latent, layers[keys.CORRECTED]), layers=layers)

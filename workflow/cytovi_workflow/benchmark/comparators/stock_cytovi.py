@@ -21,7 +21,7 @@ def integrate(cells: AnnData, options: Options) -> Integrated:
     scvi.external.CYTOVI.setup_anndata(own, batch_key=keys.BATCH)
     model = scvi.external.CYTOVI(own)
     model.train(
-        max_epochs=options.stock_epochs,
+        max_epochs=options.settings.stock_epochs,
         n_epochs_kl_warmup=WARM_UP_EPOCHS,
         accelerator="cpu" if options.recipe.training.device == "cpu" else "auto",
         enable_progress_bar=False,

@@ -12,7 +12,6 @@ from cytovi_workflow.benchmark.integration import Row, score_embedding
 from cytovi_workflow.benchmark.refit import refit
 from cytovi_workflow.config.benchmark import Benchmark
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.core import keys
 
 TITLE = "Robustness to the model's size"
 CAPTION = "The model was refitted over a grid of latent and hidden sizes."
@@ -23,10 +22,8 @@ def measure(cells: AnnData, recipe: Recipe, settings: Benchmark) -> Iterator[Row
     for latent, hidden in product(sizes.latent_sizes, sizes.hidden_sizes):
         model = refit(cells, recipe, recipe.seed, latent=latent, hidden=hidden)
         fit = model.curve.iloc[-1][["elbo", "reconstruction"]].to_dict()
-        row = {"latent": latent, "hidden": hidden} | fit
-        if cells.obs[keys.BATCH].nunique() > 1:
-            row |= score_embedding(cells, model.posterior(cells)[0], settings.integration)
-        yield row
+        scores = score_embedding(cells, model.posterior(cells)[0], settings.integration)
+        yield {"latent": latent, "hidden": hidden} | fit | scores
 
 
 def draw(table: pd.DataFrame) -> Figure:

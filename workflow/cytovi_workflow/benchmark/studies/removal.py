@@ -6,13 +6,12 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from cytovi_workflow.benchmark.comparators.base import Options
 from cytovi_workflow.benchmark.figures import bars, titled
 from cytovi_workflow.benchmark.inputs import codes, labelled_rows, shared_values
-from cytovi_workflow.benchmark.integration import METHODS, Row, unlabelled
+from cytovi_workflow.benchmark.integration import Row, each_method
 from cytovi_workflow.benchmark.leak import NEIGHBOURS, removal_scores
 from cytovi_workflow.config.benchmark import Benchmark
-from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.model import Outputs, Recipe
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 
@@ -36,15 +35,12 @@ def measure(cells: AnnData, recipe: Recipe, settings: Benchmark) -> Iterator[Row
             f"The robustness study 'removal' needs labels with {NEIGHBOURS} cells outside batch "
             f"'{source}'. These have them: {', '.join(possible) or 'none'}."
         )
-    methods = [name for name in settings.integration.methods if name in METHODS]
-    options = Options(recipe.seed, recipe=recipe, stock_epochs=settings.integration.stock_epochs)
     for removed in types:
         kept = (label != removed) | (batch != source)
-        given = unlabelled(cells[kept].copy(), {})
+        given = cells[kept].copy()
         groups = codes(batch[kept]), label[kept] == removed, batch[kept] == source
-        for method in methods:
-            embedding = METHODS[method].integrate(given, options).embedding
-            scores = removal_scores(embedding, shared_values(given), *groups)
+        for method, result in each_method(given, recipe, settings, Outputs()):
+            scores = removal_scores(result.embedding, shared_values(given), *groups)
             yield {"method": method, "removed": removed, "batch": source} | scores
 
 

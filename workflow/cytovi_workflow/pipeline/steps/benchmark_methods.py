@@ -30,8 +30,8 @@ def run(
     chosen = benchmark_rows(everything.obs, total, seed)
     cells, outcomes = everything[chosen].copy(), []
     for one in runs:
-        # Like the analysis's own model, a refit learns from the whole subsample.
-        given = everything if one.method == OURS else cells
+        # A refit learns from the whole subsample, and CytoNorm needs all its control cells.
+        given = everything if one.method in (OURS, "cytonorm") else cells
         outcome = run_method(one, unlabelled(given, covariate), settings, recipe, threads)
         if outcome.result and given is everything:
             outcome = replace(outcome, result=outcome.result[chosen])

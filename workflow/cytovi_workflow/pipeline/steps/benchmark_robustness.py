@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from cytovi_workflow.benchmark.inputs import read_cells
+from cytovi_workflow.benchmark.scores import share_compiled_code
 from cytovi_workflow.benchmark.studies import ablation, marker_dropout, model_size, noise, removal
 from cytovi_workflow.config.benchmark import Benchmark, Study
 from cytovi_workflow.config.model import Recipe
@@ -23,6 +24,7 @@ STUDIES = {
 def run(
     subsample: Path, table: Path, section: Path, study: Study, settings: Benchmark, recipe: Recipe
 ) -> None:
+    share_compiled_code()
     chosen, cells = STUDIES[study], read_cells(subsample, settings.cells, recipe.seed)
     results = pd.DataFrame(
         {"seed": seed} | row
