@@ -18,7 +18,7 @@ from cytovi_workflow.model.stock import stock_model, untrained
 CPU = torch.device("cpu")
 OPTIONS = {
     "defaults": {},
-    "paper": {"dropout": 0.1, "encode_batch": False},
+    "paper": {"correction": "decoder", "dropout": 0.1, "encode_batch": False},
     "beta": {"likelihood": "beta"},
     "isotropic": {"prior": "isotropic", "latent": 4},
     "labels": {"prior": "labels"},
@@ -117,7 +117,7 @@ def test_denoised_is_the_mean_over_the_batches_that_measured_a_marker(two_panels
     cells = two_panels[::5].copy()
     recipe = Recipe(
         scaling=Scaling(method="minmax"),
-        model=Model(likelihood=likelihood, imputer="decoder"),
+        model=Model(likelihood=likelihood, imputer="decoder", correction="decoder"),
         training=Training(steps=80),
     )
     ours = fit(cells, recipe)

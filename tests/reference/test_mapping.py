@@ -14,6 +14,7 @@ from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
+from cytovi_workflow.model.scaling import scale
 from cytovi_workflow.pipeline.steps import map_samples
 from cytovi_workflow.populations.landmarks import cluster_cells
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
@@ -133,7 +134,7 @@ def test_the_forward_pass_is_the_reference_s_encoder(trained, reference):
     own = cells[cells.obs["panel"] == "P1"].copy()
     mapped, _ = map_onto(reference, own, method="forward", unknown_above=None)
     condition = torch.full((1, 2), 0.5)
-    seen = torch.as_tensor(model.scaled(own)[:, model.layout.encoded])
+    seen = torch.as_tensor(scale(own.X, model.inputs.scaler.common)[:, model.layout.encoded])
     np.testing.assert_allclose(
         mapped.obsm["X_CytoVI"], model.network.encode(seen, condition)[0], atol=1e-4
     )

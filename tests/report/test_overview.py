@@ -168,6 +168,7 @@ def test_imputed_markers_are_listed_with_their_reliability(tmp_path):
 def test_the_methods_follow_the_stored_model(demo, tmp_path):
     stored = json.loads((demo / "results/model/model.json").read_text())
     stored["recipe"]["model"] |= {"prior": "isotropic", "hidden": 77, "likelihood": "beta"}
+    stored["recipe"]["model"] |= {"correction": "decoder"}
     stored["recipe"]["training"] |= {"adversary": "technology", "alignment": 3, "rigidity": 0}
     (tmp_path / "model.json").write_text(json.dumps(stored))
     (tmp_path / "training.tsv").write_bytes((demo / "results/model/training.tsv").read_bytes())

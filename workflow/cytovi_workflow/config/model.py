@@ -26,6 +26,8 @@ class Scaling(Settings):
 class Model(Settings):
     """The CytoVI model."""
 
+    correction: Literal["curves", "decoder"] = "curves"
+    """`curves` corrects values before they are encoded. `decoder` is the paper's way."""
     likelihood: Literal["normal", "beta"] = "normal"
     """Distribution of a scaled value."""
     prior: Literal["mixture", "isotropic", "labels"] = "mixture"
@@ -42,8 +44,8 @@ class Model(Settings):
     """Hidden layers on each side."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout rate in the encoder."""
-    encode_batch: bool = True
-    """Whether the encoder sees batch and covariates too."""
+    encode_batch: bool | None = None
+    """Whether the encoder sees batch and covariates. Default: if the decoder removes any effect."""
     imputer: Literal["head", "decoder"] = "head"
     """`head`: a network on latent, backbone and batch. `decoder`: the paper's posterior draws."""
     encoder_markers: list[str] | None = None
@@ -56,6 +58,15 @@ class Model(Settings):
     @property
     def covariates(self) -> list[str]:
         return self.categorical_covariates + self.continuous_covariates
+
+    @property
+    def decodes_effects(self) -> bool:
+        """Whether any effect is left for the decoder to remove."""
+        return self.correction == "decoder" or bool(self.covariates)
+
+    @property
+    def encodes_batch(self) -> bool:
+        return self.decodes_effects if self.encode_batch is None else self.encode_batch
 
 
 class Training(Settings):
@@ -72,7 +83,7 @@ class Training(Settings):
     kl_weight: float = Field(default=1.0, gt=0)
     """Weight of the KL term after its warm-up."""
     alignment: float = Field(default=1.0, ge=0)
-    """How hard batches are pulled together within each cell state. 0 is off."""
+    """How hard the latent mixes covariates, and batches under `correction: decoder`. 0 is off."""
     rigidity: float = Field(default=1.0, ge=0)
     """How firmly the latent keeps the distances between the cells of one batch. 0 is off."""
     noise_floor: float = Field(default=0.02, ge=0)

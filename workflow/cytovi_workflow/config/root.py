@@ -20,7 +20,12 @@ from cytovi_workflow.core.errors import WorkflowError
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {
         "scaling": {"method": "minmax", "by": "batch"},
-        "model": {"dropout": 0.1, "encode_batch": False, "imputer": "decoder"},
+        "model": {
+            "correction": "decoder",
+            "dropout": 0.1,
+            "encode_batch": False,
+            "imputer": "decoder",
+        },
         "mapping": {"method": "forward", "vote": "majority", "unknown_above": None},
         "training": {
             "alignment": 0,

@@ -30,12 +30,16 @@ STRENGTH = 600
 
 
 class Alignment(nn.Module):
+    levels: Tensor
     own: Tensor
     everyone: Tensor
     centres: Tensor
 
-    def __init__(self, space: MarkerSpace, latent_size: int, strata: int, weight: float) -> None:
+    def __init__(self, space: MarkerSpace, latent_size: int, levels: Tensor, weight: float) -> None:
+        """`levels` says, for each stratum, which of the batches to be aligned it belongs to."""
         super().__init__()
+        self.register_buffer("levels", levels)
+        strata = int(levels.max()) + 1
         self.space, self.weight = space, weight * STRENGTH
         # Running sums per state of 1, the latent, its square and the markers.
         self.widths = [1, latent_size, latent_size, len(space.units)]
@@ -53,7 +57,8 @@ class Alignment(nn.Module):
     def _gradient(self, z: Tensor, cells: CellTensors) -> Tensor:
         """From running sums: one minibatch has too few cells per batch and state."""
         nearness = torch.addmm(-0.5 * self.centres.square().sum(dim=1), z, self.centres.T)
-        shares, stratum = in_runs((nearness / KERNEL_VARIANCE).softmax(dim=1)), cells.stratum[::RUN]
+        shares = in_runs((nearness / KERNEL_VARIANCE).softmax(dim=1))
+        stratum = self.levels[cells.stratum[::RUN]]
         rows = torch.cat([torch.ones_like(z[:, :1]), z, z * z, self.space(cells)], dim=1)
         seen = shares.mT @ in_runs(rows)
         self.own.mul_(MEMORY).index_put_((stratum,), seen, accumulate=True)

@@ -16,6 +16,7 @@ from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
 from cytovi_workflow.model import imputer, storage
 from cytovi_workflow.model.common import CommonDecoder
+from cytovi_workflow.model.correction.shifts import shifted
 from cytovi_workflow.model.device import seeded
 from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.layout import Layout
@@ -35,6 +36,8 @@ class Block(NamedTuple):
     group: int
     condition: Tensor
     values: np.ndarray
+    levelled: np.ndarray
+    """`values` after the inputs' correction, if there is one."""
     scaled: Tensor
     mean: Tensor
     variance: Tensor
@@ -85,6 +88,13 @@ class CohortModel:
         codes = self.layout.level_of_groups(keys.BATCH)
         return codes + 1 if codes.any() else codes
 
+    @cached_property
+    def _floor(self) -> np.ndarray:
+        """For each gap: 0 if it was only ever counted, since no imputed count may be negative."""
+        counted = self.inputs.correction.curves.counted if self.inputs.correction else False
+        always = (counted | ~self.layout.measured).all(axis=0)[self._gaps]
+        return np.where(always, 0, -np.inf).astype(np.float32)
+
     def _put(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
@@ -100,11 +110,12 @@ class CohortModel:
                 yield self._block(rows, group, given, values[rows])
 
     def _block(self, rows: np.ndarray, group: int, condition: Tensor, values: np.ndarray) -> Block:
-        scaled = scale(values, self.inputs.scaler.knots[group])
+        correction = self.inputs.correction
+        levelled = correction(values, group) if correction else values
+        scaled = scale(levelled, self.inputs.scaler.knots[group])
         seen = self._put(self.inputs.in_support(scaled.compress(self.layout.encoded, axis=1)))
-        return Block(
-            rows, group, condition, values, self._put(scaled), *self.network.encode(seen, condition)
-        )
+        posterior = self.network.encode(seen, condition)
+        return Block(rows, group, condition, values, levelled, self._put(scaled), *posterior)
 
     def scaled(self, cells: AnnData) -> np.ndarray:
         return self.inputs.scaled(cells)
@@ -122,14 +133,30 @@ class CohortModel:
         parts = self._put(z).float().split(BLOCK[self.device.type])
         return torch.cat([self._common(part) for part in parts]).cpu().numpy()
 
-    def _corrected(self, block: Block) -> tuple[Tensor, Tensor]:
-        """Measured values moved by the batch's shift, and the common decoding, both scaled."""
-        common = self._common(block.mean)
+    def _corrected(self, block: Block) -> Tensor:
+        """Scaled. The decoder removes the effects that the inputs' correction has not."""
+        if not self.inputs.recipe.model.decodes_effects:
+            return block.scaled
+        if self.inputs.correction:
+            average = self.layout.average_condition(np.array([block.group]))
+            common = self.network.decode_mean(block.mean, self._put(average[None]))
+        else:
+            common = self._common(block.mean)
         shift = common - self.network.decode_mean(block.mean, block.condition)
         # The latent says nothing of a marker that was kept from the encoder, so the decoder would
         # take one patient's biology there (a light-chain clone, say) for a batch effect.
         shift[:, np.flatnonzero(np.greater(self.layout.backbone, self.layout.encoded))] = 0
-        return block.scaled + shift, common
+        return block.scaled + shift
+
+    def _unscaled(self, block: Block, corrected: Tensor) -> np.ndarray:
+        """Corrected values on X's scale."""
+        correction, knots = self.inputs.correction, self.inputs.scaler.common
+        if not correction:
+            return unscale(corrected.cpu().numpy(), knots)
+        if not self.inputs.recipe.model.decodes_effects:
+            return block.levelled.copy()
+        moves = unscale(corrected.cpu().numpy(), knots) - unscale(block.scaled.cpu().numpy(), knots)
+        return shifted(block.levelled, moves, correction.curves.counted[block.group])
 
     def _features(self, block: Block, corrected: Tensor) -> Tensor:
         return torch.cat([corrected[:, self.layout.backbone], block.mean], dim=1)
@@ -149,14 +176,17 @@ class CohortModel:
         if not len(self._gaps):
             return
         blocks = [
-            (block, self._corrected(block)[0])
+            (block, self._corrected(block))
             for block in self._blocks(self.inputs.values(cells), cells.obs)
         ]
         corrected = torch.cat([values[:, self._gaps] for _, values in blocks])
         held = torch.rand(len(corrected), device=self.device) < HELD_OUT_SHARE
         if self.inputs.recipe.model.imputer == "head":
             features = torch.cat([self._features(*pair) for pair in blocks])
-            own = torch.cat([block.scaled[:, self._gaps] for block, _ in blocks])
+            knots = self.inputs.scaler.knots
+            own = torch.cat(
+                [self._put(scale(b.values, knots[b.group])[:, self._gaps]) for b, _ in blocks]
+            )
             batch = np.concatenate(
                 [np.full(len(b.rows), self._batches[b.group]) for b, _ in blocks]
             )
@@ -192,8 +222,8 @@ class CohortModel:
             return unscale(scaled.cpu().numpy(), knots)
 
         filled = {
-            keys.CORRECTED: unscale(free.cpu().numpy(), scaler.common[gaps]),
-            keys.IMPUTED: back(mean),
+            keys.CORRECTED: unscale(free.cpu().numpy(), scaler.common[gaps]).clip(self._floor),
+            keys.IMPUTED: back(mean).clip(self._floor),
             keys.IMPUTED_SD: (back(mean + sd) - back(mean - sd)) / 2,
         }
         if with_draw:
@@ -202,11 +232,11 @@ class CohortModel:
 
     def _block_layers(self, block: Block, outputs: Outputs) -> dict[str, np.ndarray]:
         scaler, values = self.inputs.scaler, block.values
-        corrected, common = self._corrected(block)
+        corrected = self._corrected(block)
         layers = {
             keys.LATENT: block.mean.cpu().numpy(),
             keys.IMPUTED: values.copy(),
-            keys.CORRECTED: unscale(corrected.cpu().numpy(), scaler.common),
+            keys.CORRECTED: self._unscaled(block, corrected),
         }
         if len(self._gaps):
             layers[keys.IMPUTED_SD] = np.zeros_like(values)
@@ -216,12 +246,13 @@ class CohortModel:
             for name, filled in self._impute(block, corrected, outputs.imputed_draw).items():
                 layers[name][:, self._gaps] = np.where(missing, filled, layers[name][:, self._gaps])
         if outputs.denoised:
-            layers[keys.DENOISED] = unscale(common.cpu().numpy(), scaler.common)
+            layers[keys.DENOISED] = unscale(self._common(block.mean).cpu().numpy(), scaler.common)
         for index in range(outputs.predictive_draws):
             z = torch.normal(block.mean, block.variance.sqrt())
             scaled = self.network.distribution(*self.network.decode(z, block.condition)).sample()
             drawn = unscale(scaled.cpu().numpy(), scaler.knots[block.group])
-            layers[f"{keys.PREDICTIVE}_{index}"] = np.where(np.isnan(values), np.nan, drawn)
+            # Back to the batch's own scale, and NaN where not measured.
+            layers[f"{keys.PREDICTIVE}_{index}"] = drawn + (values - block.levelled)
         return layers
 
     def express(

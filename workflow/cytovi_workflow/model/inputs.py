@@ -11,6 +11,7 @@ from anndata import AnnData
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.model.correction.correction import Correction
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.objective import CellTensors
 from cytovi_workflow.model.scaling import Scaler
@@ -27,17 +28,25 @@ class ModelInputs:
     recipe: Recipe
     layout: Layout
     scaler: Scaler
+    correction: Correction | None = None
+    """Without one, the network sees measured values and the decoder corrects them."""
 
     @classmethod
     def fit(cls, cells: AnnData, recipe: Recipe) -> Self:
         layout = Layout.of(cells, recipe.model)
         # Rare cells added on top of the uniform draw would drag the quantiles outwards.
         typical = ~cells.obs.get(keys.TOP_UP, pd.Series(False, cells.obs_names)).to_numpy()
+        groups, values = layout.group_codes(cells.obs)[typical], cells.X[typical]
         apart = [layout.level_of_groups(column) for column in (keys.TECHNOLOGY, recipe.scaling.by)]
-        pools = np.unique(np.stack(apart), axis=1, return_inverse=True)[1]
-        groups = layout.group_codes(cells.obs)
-        scaler = Scaler.fit(cells.X[typical], groups[typical], pools, recipe.scaling.method)
-        return cls(recipe, layout, scaler)
+        pools, correction = np.unique(np.stack(apart), axis=1, return_inverse=True)[1], None
+        if recipe.model.correction == "curves":
+            correction = Correction.fit(cells, layout, recipe.seed)
+            values = correction.of_groups(values, groups)
+            if recipe.scaling.by == keys.TECHNOLOGY:
+                # The curves have put the technologies on one scale.
+                pools = np.zeros_like(pools)
+        scaler = Scaler.fit(values, groups, pools, recipe.scaling.method)
+        return cls(recipe, layout, scaler, correction)
 
     def values(self, cells: AnnData) -> np.ndarray:
         """The cells' X, once it is known to fit the model."""
@@ -52,8 +61,10 @@ class ModelInputs:
 
     def scaled(self, cells: AnnData) -> np.ndarray:
         """What the model sees: NaN where not measured."""
-        groups = self.layout.group_codes(cells.obs)
-        return self.in_support(self.scaler.scale(self.values(cells), groups))
+        groups, values = self.layout.group_codes(cells.obs), self.values(cells)
+        if self.correction:
+            values = self.correction.of_groups(values, groups)
+        return self.in_support(self.scaler.scale(values, groups))
 
     def tensors(self, cells: AnnData, device: torch.device) -> CellTensors:
         def put(array: np.ndarray) -> torch.Tensor:

@@ -16,7 +16,7 @@ def untrained(cells: AnnData, inputs: ModelInputs) -> CYTOVI:
     return CYTOVI(
         own,
         n_hidden=model.hidden,
-        n_latent=model.latent or min(20, max(10, len(encoded) // 2)),
+        n_latent=model.latent or min(20, max(10, round(len(encoded) / 2))),
         n_layers=model.layers,
         dropout_rate=model.dropout,
         protein_likelihood=model.likelihood,
@@ -24,7 +24,7 @@ def untrained(cells: AnnData, inputs: ModelInputs) -> CYTOVI:
         prior_mixture=model.prior != "isotropic",
         prior_mixture_k=model.components,
         prior_label_weight=model.label_weight,
-        encode_covariates=model.encode_batch,
+        encode_covariates=model.encodes_batch,
     )
 
 

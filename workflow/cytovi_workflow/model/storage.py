@@ -11,12 +11,15 @@ from torch import Tensor
 
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.versions import refuse_newer
+from cytovi_workflow.model.correction.correction import Correction
 from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.scaling import Scaler
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, ARRAYS, CURVE = "model.json", "tensors.npz", "training.tsv"
+CORRECTION = "correction:"
 TensorSets = dict[str, dict[str, Tensor]]
 
 
@@ -33,6 +36,8 @@ def write(folder: Path, inputs: ModelInputs, curve: pd.DataFrame, tensors: Tenso
         for part, named in tensors.items()
         for name, tensor in named.items()
     }
+    if inputs.correction:
+        arrays |= {f"{CORRECTION}{name}": x for name, x in inputs.correction.arrays().items()}
     np.savez(folder / ARRAYS, allow_pickle=False, scaling=inputs.scaler.knots, **arrays)
     curve.to_csv(folder / CURVE, sep="\t", index=False)
 
@@ -41,17 +46,18 @@ def read(folder: Path, device: torch.device | str) -> tuple[ModelInputs, pd.Data
     if not (folder / DESCRIPTION).is_file():
         raise WorkflowError(f"{folder} is not a stored model: it has no {DESCRIPTION}.")
     description = json.loads((folder / DESCRIPTION).read_text())
-    if (version := description["format_version"]) > FORMAT_VERSION:
-        raise WorkflowError(
-            f"{folder} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade cytovi-workflow."
-        )
+    refuse_newer(folder, description["format_version"], FORMAT_VERSION)
+    if description["format_version"] == 1:
+        description["recipe"].setdefault("model", {})["correction"] = "decoder"
     with np.load(folder / ARRAYS, allow_pickle=False) as stored:
         arrays = dict(stored)
+    own = [name for name in arrays if name.startswith(CORRECTION)]
+    correction = {name.removeprefix(CORRECTION): arrays.pop(name) for name in own}
     inputs = ModelInputs(
         Recipe.model_validate(description["recipe"]),
         Layout.model_validate(description["layout"]),
         Scaler(arrays.pop("scaling")),
+        Correction.from_arrays(correction) if correction else None,
     )
     tensors: TensorSets = defaultdict(dict)
     for key, array in arrays.items():

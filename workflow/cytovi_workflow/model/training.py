@@ -48,6 +48,16 @@ def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return order[held:], order[:held]
 
 
+def _aligned_levels(inputs: ModelInputs, cells: CellTensors) -> Tensor:
+    """Per stratum. Batches that are already corrected are not pulled: what is left is biology."""
+    layout, levels = inputs.layout, torch.arange(int(cells.stratum.max()) + 1)
+    if inputs.correction:
+        start = len(layout.continuous) + (len(layout.groups) if len(layout.groups) > 1 else 0)
+        codes = np.unique(cells.conditions[:, start:].cpu().numpy(), axis=0, return_inverse=True)[1]
+        levels[cells.stratum.cpu()] = torch.as_tensor(codes)[cells.condition.cpu()]
+    return levels
+
+
 def _penalties(inputs: ModelInputs, cells: CellTensors, latent_size: int) -> nn.ModuleList:
     training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
@@ -59,8 +69,8 @@ def _penalties(inputs: ModelInputs, cells: CellTensors, latent_size: int) -> nn.
     space = MarkerSpace(cells, *map(cells.values.new_tensor, (zero, knots[:, -1] - knots[:, 0])))
     if training.rigidity:
         penalties.append(Rigidity(space, strata, training.rigidity))
-    if training.alignment and strata > 1:
-        penalties.append(Alignment(space, latent_size, strata, training.alignment))
+    if training.alignment and (levels := _aligned_levels(inputs, cells)).any():
+        penalties.append(Alignment(space, latent_size, levels, training.alignment))
     return penalties.to(cells.values.device)
 
 

@@ -13,14 +13,17 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.model.correction.comparison import Comparison
+from cytovi_workflow.model.correction.correction import first_gains, is_counted
+from cytovi_workflow.model.correction.curves import Curves
+from cytovi_workflow.model.correction.matching import fit_curves
+from cytovi_workflow.model.correction.shifts import TAPER
 from cytovi_workflow.model.device import reproducible
 from cytovi_workflow.model.layout import Group, Layout
 from cytovi_workflow.model.scaling import Scaler
 from cytovi_workflow.reference.atlas import Atlas
-from cytovi_workflow.reference.density import Density
 from cytovi_workflow.reference.description import Description
 from cytovi_workflow.reference.mapped import Adaptation, CommonModel, Curve, MappedModel, along
-from cytovi_workflow.reference.warp import fit_warp
 
 FEWEST_CELLS = 100
 MOST_CELLS = 20_000
@@ -55,7 +58,7 @@ def with_reference_markers(cells: AnnData, description: Description) -> AnnData:
 def scaling_curves(
     model: CohortModel, group: Group, values: np.ndarray, apart: bool
 ) -> dict[int, Curve]:
-    """Straight lines that scale as the reference did its own batches of this technology.
+    """Curves that scale as the reference did its own batches of this technology.
 
     A batch is scaled by its own values if `apart`, or where the reference has no such batch.
     """
@@ -64,36 +67,59 @@ def scaling_curves(
     own = Scaler.fit(values, np.zeros(len(values), dtype=int), np.zeros(1), method).common
     theirs = Scaler(scaler.knots[alike]).common
     source, target = np.where(np.isnan(theirs), own, theirs)[:, [0, -1]], scaler.common[:, [0, -1]]
+    joined = {} if apart else _technology_curves(model, group)
     return {
-        column: Curve(source=source[column].tolist(), target=target[column].tolist())
+        column: joined.get(column)
+        or Curve(source=source[column].tolist(), target=target[column].tolist())
         for column in np.flatnonzero(~np.isnan(own[:, 0])).tolist()
     }
 
 
-def _followed_by(line: Curve, knots: np.ndarray, moved: np.ndarray) -> Curve:
-    """Past the outer knots, values only shift."""
+def _through(knots: np.ndarray, levels: np.ndarray, gain: float) -> Curve:
+    """Past the outer knots, the slope is `gain`."""
     width = np.ptp(knots)
-    knots, moved = (np.r_[x[0] - width, x, x[-1] + width] for x in (knots, moved))
-    return Curve(source=line.inverse()(knots).tolist(), target=moved.tolist())
+    source = np.r_[knots[0] - width, knots, knots[-1] + width]
+    target = np.r_[levels[0] - gain * width, levels, levels[-1] + gain * width]
+    return Curve(source=source.tolist(), target=target.tolist())
+
+
+def _technology_curves(model: CohortModel, group: Group) -> dict[int, Curve]:
+    """Where the reference joined technologies: the mean curve of its batches of this one."""
+    correction, layout = model.inputs.correction, model.layout
+    alike = np.array([other.technology == group.technology for other in layout.groups])
+    if not correction or alike.all():
+        return {}
+    curves, found = correction.curves, {}
+    for index, column in enumerate(correction.columns.tolist()):
+        if len(own := np.flatnonzero(alike & layout.measured[:, column])):
+            knots, levels = (x[own, index].mean(axis=0) for x in (curves.knots, curves.levels))
+            found[column] = _through(knots, levels, curves.gain[own[0], index])
+    return found
 
 
 def _adapt_encoded(
-    curves: dict[int, Curve],
+    model: CohortModel,
+    group: Group,
     values: np.ndarray,
     samples: np.ndarray,
-    columns: np.ndarray,
     atlas: Atlas,
-    density: Density,
+    seed: int,
 ) -> dict[int, Curve]:
-    knots, moves = fit_warp(along(curves, values)[:, columns] / atlas.units, samples, density)
-    return {
-        column: _followed_by(curves[column], unit * at, unit * (at + by))
-        for column, unit, at, by in zip(columns.tolist(), atlas.units, knots, moves, strict=True)
-    }
+    """The curves of a training cohort's correction, with the reference as the common scale."""
+    columns, theirs = np.flatnonzero(model.layout.encoded), atlas.values[:MOST_CELLS]
+    parts, plan = [theirs, values[:, columns]], Comparison.of_two(len(theirs), samples)
+    both, shares = np.concatenate(parts), np.outer([1, 0], np.ones(len(columns)))
+    is_new = any(other.technology != group.technology for other in model.layout.groups)
+    gains = first_gains(plan, both, np.array([False, is_new]), shares)
+    counted = np.c_[[is_counted("", theirs), is_counted(group.technology, values)]]
+    start = Curves.straight(parts, gains, counted)
+    curves = fit_curves(plan, both, start, np.ones(len(columns), dtype=bool), shares, seed)
+    fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
+    return dict(zip(columns.tolist(), fitted, strict=True))
 
 
 def _adapt_others(
-    curves: dict[int, Curve], values: np.ndarray, common: CommonModel, atlas: Atlas
+    curves: dict[int, Curve], values: np.ndarray, common: CommonModel, atlas: Atlas, counted: bool
 ) -> dict[int, Curve]:
     """Outside the backbone, a gain and offset undo the line from imputed to measured values.
 
@@ -119,6 +145,11 @@ def _adapt_others(
         gain = np.clip((covariance + doubt) / (variance + doubt), *GAINS)
         target = (np.array(line.target) - pair["measured"].mean()) / gain + pair["imputed"].mean()
         found[column] = Curve(source=line.source, target=target.tolist())
+        if counted:
+            # Zeros stay, and the line is joined from there.
+            knots = np.array([0, TAPER, 2 * TAPER])
+            levels = found[column](knots).clip(0.1 * knots) * (knots > 0)
+            found[column] = Curve(source=knots.tolist(), target=levels.tolist())
     return found
 
 
@@ -127,21 +158,21 @@ def adapt(
 ) -> MappedModel:
     """`cells` have the markers that `with_reference_markers` gives them."""
     layout, common = Layout.of(cells, Model()), CommonModel.of(model)
-    codes, encoded = layout.group_codes(cells.obs), np.flatnonzero(model.layout.encoded)
+    codes = layout.group_codes(cells.obs)
     adapting, rng = settings.method == "adapt", np.random.default_rng(seed)
     apart = not adapting and model.inputs.recipe.scaling.by == keys.BATCH
     fitted = []
     with reproducible(seed, torch.device("cpu")):
-        density = Density.fit(atlas.values / atlas.units, atlas.states, seed) if adapting else None
         for code, group in enumerate(layout.groups):
             rows = np.flatnonzero((codes == code) & ~cells.obs[keys.TOP_UP].to_numpy())
             curves = scaling_curves(model, group, cells.X[rows, : len(model.layout.markers)], apart)
-            if density and len(rows) >= FEWEST_CELLS:
+            if adapting and len(rows) >= FEWEST_CELLS:
                 rows = rng.permutation(rows)[:MOST_CELLS]
                 values = cells.X[rows, : len(model.layout.markers)]
                 samples = pd.factorize(cells.obs[keys.SAMPLE].iloc[rows])[0]
-                curves |= _adapt_encoded(curves, values, samples, encoded, atlas, density)
-                curves |= _adapt_others(curves, values, common, atlas)
+                curves |= _adapt_encoded(model, group, values, samples, atlas, seed)
+                counted = is_counted(group.technology, values)
+                curves |= _adapt_others(curves, values, common, atlas, counted)
             fitted.append(curves)
     # A marker is imputed on the scale that it has in the batch's other panels.
     for group, curves in zip(layout.groups, fitted, strict=True):

@@ -17,7 +17,6 @@ FAMILIAR_SHARE = 0.992
 # In typical distances. Debris among the labelled cells would otherwise stretch the limit.
 LARGEST_LIMIT = 3
 CALIBRATING_CELLS = 10_000
-FEWEST_IN_SUBSET = 100
 
 
 @dataclass(frozen=True)
@@ -50,17 +49,6 @@ class Atlas:
     @property
     def named_labels(self) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(self.labels, self.description.labels))
-
-    @property
-    def states(self) -> np.ndarray:
-        """A code for each cell's label, or its cluster where it has none.
-
-        Clusters split a label: subsets such as naive T cells vary between donors on their own.
-        """
-        whole = np.where(self.labels >= 0, self.labels, -1 - self.clusters)
-        pairs = np.column_stack([whole, self.clusters])
-        _, pair, sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
-        return np.where(sizes[pair] >= FEWEST_IN_SUBSET, whole.max() + 1 + pair, whole)
 
     @cached_property
     def units(self) -> np.ndarray:

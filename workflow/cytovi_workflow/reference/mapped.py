@@ -60,7 +60,8 @@ class CommonModel(CohortModel):
 
     @classmethod
     def of(cls, model: CohortModel) -> Self:
-        inputs = replace(model.inputs, scaler=Scaler(model.inputs.scaler.common[None]))
+        scaler = Scaler(model.inputs.scaler.common[None])
+        inputs = replace(model.inputs, scaler=scaler, correction=None)
         return cls(inputs, model.tensors, model.curve, model.imputer)
 
     @cached_property
@@ -73,10 +74,15 @@ class CommonModel(CohortModel):
         for rows in np.array_split(np.arange(len(values)), pieces):
             yield self._block(rows, 0, given, values[rows])
 
-    def _corrected(self, block: Block) -> tuple[Tensor, Tensor]:
-        common = self._common(block.mean)
+    def _corrected(self, block: Block) -> Tensor:
         lacking = block.scaled.isnan() & self._put(np.array(self.layout.backbone))
-        return common.where(lacking, block.scaled), common
+        return (
+            self._common(block.mean).where(lacking, block.scaled) if lacking.any() else block.scaled
+        )
+
+    def _unscaled(self, block: Block, corrected: Tensor) -> np.ndarray:
+        """Measured values exactly, so that zeros stay zeros."""
+        return np.where(np.isnan(block.values), super()._unscaled(block, corrected), block.values)
 
     def _block_layers(self, block: Block, outputs: Outputs) -> dict[str, np.ndarray]:
         """A backbone marker that the encoder does not need may be missing; the decoder fills it."""

@@ -127,7 +127,7 @@ def describe_mapping(
     settings, description = mapped.adaptation.settings, mapped.atlas.description
     source = SOURCES[description.label_source]
     how = {
-        "adapt": "after a monotone curve per batch and marker was fitted to its density",
+        "adapt": "after a monotone curve per batch and marker was fitted to its cell states",
         "forward": "by a forward pass",
     }
     section.method(

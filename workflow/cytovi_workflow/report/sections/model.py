@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cytovi_workflow.config.model import Recipe, Training
+from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.report.section import Section
@@ -57,8 +57,9 @@ def training_curves(curve: pd.DataFrame) -> Figure:
     return figure
 
 
-def _penalties(training: Training, layout: Layout) -> Iterator[str]:
+def _penalties(recipe: Recipe, layout: Layout) -> Iterator[str]:
     """Only those that had something to act on."""
+    training = recipe.training
     mixed, weight = training.adversary, training.adversary_weight
     if mixed != "none" and weight and layout.level_of_groups(mixed).any():
         yield f"An adversarial classifier of {mixed} was trained with it (weight {weight:g})."
@@ -67,8 +68,10 @@ def _penalties(training: Training, layout: Layout) -> Iterator[str]:
         added.append(
             f"keeps the distances between one batch's cells (weight {training.rigidity:g})"
         )
-    if training.alignment and (len(layout.groups) > 1 or layout.categorical):
-        added.append(f"aligns batches within each cell state (weight {training.alignment:g})")
+    batches = len(layout.groups) > 1 and recipe.model.correction == "decoder"
+    if training.alignment and (batches or layout.categorical):
+        aligned = "batches" if batches else "the covariates' levels"
+        added.append(f"aligns {aligned} within each cell state (weight {training.alignment:g})")
     if added:
         yield f"Beyond the published loss, it had a penalty that {' and one that '.join(added)}."
 
@@ -77,9 +80,9 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
     recipe, layout = read_description(model)
     settings, training = recipe.model, recipe.training
     curve = pd.read_csv(model / "training.tsv", sep="\t")
-    section.method(
-        f"Markers were scaled {SCALINGS[recipe.scaling.method]}, per {recipe.scaling.by}."
-    )
+    pooled = settings.correction == "curves" and recipe.scaling.by == "technology"
+    apart = "after correction" if pooled and len(layout.groups) > 1 else f"per {recipe.scaling.by}"
+    section.method(f"Markers were scaled {SCALINGS[recipe.scaling.method]}, {apart}.")
     given = ", ".join(["batch", "panel", *settings.covariates])
     section.method(
         f"A CytoVI model was fitted to a subsample of {cells:,} cells, balanced over samples.",
@@ -91,14 +94,14 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
         f"{counted(latent, 'latent dimension')}, with {counted(settings.layers, 'hidden layer')} "
         f"of {settings.hidden} units, {PRIORS[settings.prior]} prior and a "
         f"{settings.likelihood.title()} likelihood; the "
-        f"{'encoder and decoder were' if settings.encode_batch else 'decoder was'} conditioned on "
+        f"{'encoder and decoder were' if settings.encodes_batch else 'decoder was'} conditioned on "
         f"{' and '.join(given.rsplit(', ', 1))}."
     )
     section.method(
         f"It was trained for {curve['step'].iloc[-1]:,} steps (peak learning rate "
         f"{training.learning_rate:g}, KL weight {training.kl_weight:g}, seed {recipe.seed})."
     )
-    for sentence in _penalties(training, layout):
+    for sentence in _penalties(recipe, layout):
         section.method(sentence)
     section.note(
         f"Training took {curve['seconds'].iloc[-1]:.0f} s and reached an evidence lower bound "
@@ -119,10 +122,18 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
 def describe_expression(section: Section, model: Path) -> None:
     recipe, layout = read_description(model)
     if len(layout.groups) > 1 or recipe.model.covariates:
-        section.method(
-            "Corrected expression is the measured value plus the difference between the model's "
-            "decoding without batch and its decoding in the cell's own batch."
-        )
+        removed = "batch" if recipe.model.correction == "decoder" else "covariates"
+        if recipe.model.correction == "curves" and len(layout.groups) > 1:
+            section.method(
+                "Batches were corrected before encoding, by a monotone curve per batch and marker "
+                "that robustly matched the quantiles of shared cell states, and then by a shrunken "
+                "shift per cell state."
+            )
+        if recipe.model.decodes_effects:
+            section.method(
+                "Corrected expression includes the difference between the model's decoding without "
+                f"{removed} and its decoding with the cell's own."
+            )
         if kept := list(compress(layout.markers, np.greater(layout.backbone, layout.encoded))):
             section.method(
                 f"Shared markers kept from the encoder were not corrected: {some(kept, 10)}."

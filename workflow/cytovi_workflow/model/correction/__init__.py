@@ -1,0 +1,1 @@
+"""Batch correction of marker values, in NumPy, before the encoder sees them."""

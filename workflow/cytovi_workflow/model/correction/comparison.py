@@ -1,0 +1,102 @@
+"""Which cells of different batches are compared with each other.
+
+A *kind* is a set of samples that should look alike in every batch: the runs of one anchor, or the
+samples of one condition. A *unit* is one kind in one batch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cytovi_workflow.cohort.model_sample import ANCHOR, CONDITION, CONDITION_CODE
+from cytovi_workflow.core import keys
+from cytovi_workflow.core.sampling import even_cap
+
+MOST_CELLS, MOST_VALUES = 60_000, 1_500_000
+FEWEST_PER_BATCH = 1500
+# Conditions are told apart if this share of the samples is in batches that hold several.
+MIXED_SHARE = 1 / 3
+
+
+def _text(obs: pd.DataFrame, column: str) -> pd.Series:
+    given = obs[column].astype(object) if column in obs else pd.Series("", obs.index)
+    return given.where(given.notna(), "").astype(str).str.strip().str.casefold()
+
+
+def _kinds(samples: pd.DataFrame, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's kind, and whether it is an anchor that links batches."""
+    anchor = _text(samples, ANCHOR)
+    condition = _text(samples, CONDITION if CONDITION in samples else CONDITION_CODE)
+    batch = pd.Series(group, samples.index)
+    is_anchor = (anchor != "") & (batch.groupby(anchor).transform("nunique") > 1)
+    # A condition of one batch links none. Conditions that never share a batch are not told apart
+    # either: their chance differences would be kept while all others shrank, and look significant.
+    condition = condition.where(batch.groupby(condition).transform("nunique") > 1, "")
+    mixed = condition[~is_anchor].groupby(batch).transform("nunique") > 1
+    if not mixed.mean() >= MIXED_SHARE or _text(samples, keys.BATCH).nunique() == 1:
+        condition[:] = ""
+    names = ("anchor " + anchor).where(is_anchor, "condition " + condition)
+    return pd.factorize(names)[0], is_anchor.to_numpy()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: np.ndarray
+    """The cells that are used."""
+    sample: np.ndarray
+    """Of each of those cells."""
+    unit_of_sample: np.ndarray
+    group_of_unit: np.ndarray
+    kind_of_unit: np.ndarray
+    is_anchor: np.ndarray
+    """Of each unit."""
+
+    @classmethod
+    def of(cls, obs: pd.DataFrame, groups: np.ndarray, markers: int, seed: int) -> Self:
+        names = pd.factorize(obs[keys.SAMPLE])[0] if keys.SAMPLE in obs else 0 * groups
+        _, first, sample = np.unique(
+            groups * (names.max() + 2) + names, return_index=True, return_inverse=True
+        )
+        kind, is_anchor = _kinds(obs.iloc[first].reset_index(drop=True), groups[first])
+        units, unit = np.unique(np.c_[groups[first], kind, is_anchor], axis=0, return_inverse=True)
+        typical = ~obs[keys.TOP_UP].to_numpy() if keys.TOP_UP in obs else np.ones(len(obs), bool)
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(typical))
+        total = max(
+            min(MOST_CELLS, MOST_VALUES // max(1, markers)), FEWEST_PER_BATCH * (groups.max() + 1)
+        )
+        place = pd.Series(order).groupby(sample[order]).cumcount().to_numpy()
+        rows = np.sort(order[place < even_cap(np.bincount(sample[order]), total)])
+        return cls(rows, sample[rows], unit, units[:, 0], units[:, 1], units[:, 2] > 0)
+
+    @classmethod
+    def of_two(cls, first: int, samples: np.ndarray) -> Self:
+        """`first` cells of one group, then those of another with a code for each one's sample."""
+        sample = np.r_[np.zeros(first, dtype=int), 1 + samples]
+        unit, both = np.arange(sample.max() + 1).clip(max=1), np.arange(2)
+        return cls(np.arange(len(sample)), sample, unit, both, 0 * both, both < 0)
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        return self.unit_of_sample[self.sample]
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        return self.group_of_unit[self.unit]
+
+    @property
+    def group_of_sample(self) -> np.ndarray:
+        return self.group_of_unit[self.unit_of_sample]
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """Each group's cells, as indices into `rows`."""
+        return [np.flatnonzero(self.group == code) for code in range(self.group_of_unit.max() + 1)]
+
+
+def sum_by(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Sums over the first axis, for each code from 0 to the largest."""
+    flat = np.eye(codes.max() + 1, dtype=table.dtype)[codes].T @ table.reshape(len(codes), -1)
+    return flat.reshape(-1, *table.shape[1:])

@@ -1,0 +1,95 @@
+"""The whole correction: a curve per batch and marker, then a shift per cell state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from anndata import AnnData
+
+from cytovi_workflow.model.correction.comparison import Comparison
+from cytovi_workflow.model.correction.curves import Curves, column_quantiles
+from cytovi_workflow.model.correction.matching import fit_curves
+from cytovi_workflow.model.correction.shifts import Shifts, fit_shifts
+from cytovi_workflow.model.layout import Layout
+
+BLOCK = 2048
+COUNTING = ("cytof", "citeseq")
+# Where the technology is not given, values without negatives and with this many zeros are counts.
+ZERO_SHARE = 0.02
+BRIGHT = 0.99
+
+
+def is_counted(technology: str, values: np.ndarray) -> bool:
+    if technology in COUNTING:
+        return True
+    return not (values < 0).any() and (values == 0).sum() > ZERO_SHARE * np.isfinite(values).sum()
+
+
+def first_gains(
+    plan: Comparison, values: np.ndarray, technology: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Groups by markers. Technologies start with their bright ends in one place."""
+    names, codes = np.unique(technology, return_inverse=True)
+    own = [values[codes[plan.group] == code] for code in range(len(names))]
+    tops = np.concatenate([column_quantiles(part, (BRIGHT,)) for part in own])[codes]
+    tops = np.where(tops > 0, tops, np.nan)
+    gains = np.nansum(tops * shares, axis=0) / shares.sum(axis=0) / tops
+    return np.where(gains > 0, gains, 1)
+
+
+@dataclass(frozen=True)
+class Correction:
+    columns: np.ndarray
+    """The markers that are corrected."""
+    curves: Curves
+    shifts: Shifts
+
+    @classmethod
+    def fit(cls, cells: AnnData, layout: Layout, seed: int) -> Self:
+        # A marker kept from the encoder is one in which patients differ, such as a light chain.
+        private = np.greater(layout.backbone, layout.encoded)
+        columns = np.flatnonzero((layout.measured.sum(axis=0) > 1) & ~private)
+        encoded = np.array(layout.encoded)[columns]
+        plan = Comparison.of(cells.obs, layout.group_codes(cells.obs), len(columns), seed)
+        drawn = np.asarray(cells.X[plan.rows], dtype=np.float32)
+        technology = np.array([group.technology for group in layout.groups])
+        counted = np.c_[list(map(is_counted, technology, (drawn[rows] for rows in plan.members)))]
+        values = drawn.take(columns, axis=1)
+        parts = [values[rows] for rows in plan.members]
+        if not len(columns):
+            curves = Curves.straight(parts, np.ones((1, 0)), counted)
+            return cls(columns, curves, Shifts.none(1, 0, 0))
+        shares = layout.measured[:, columns] * np.bincount(plan.group_of_sample)[:, None] ** 0.5
+        # Mass cytometry's zeros cannot be spread out, so other technologies go onto its scale.
+        on_mass = shares * (technology == "cytof")[:, None]
+        shares = np.where(on_mass.any(axis=0), on_mass, shares)
+        curves = Curves.straight(parts, first_gains(plan, values, technology, shares), counted)
+        curves = fit_curves(plan, values, curves, encoded, shares, seed)
+        return cls(columns, curves, fit_shifts(plan, curves(values, plan.group), encoded, seed))
+
+    def __call__(self, values: np.ndarray, group: int) -> np.ndarray:
+        """One group's values, corrected. NaN stays NaN."""
+        moved = values.astype(np.float32)
+        for start in range(0, len(values) if len(self.columns) else 0, BLOCK):
+            block = moved[start : start + BLOCK]
+            curved = self.curves(block.take(self.columns, axis=1), group)
+            block[:, self.columns] = self.shifts(curved, group, self.curves.counted[group])
+        return moved
+
+    def of_groups(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        moved = np.empty(values.shape, dtype=np.float32)
+        for group in np.unique(groups):
+            moved[groups == group] = self(values[groups == group], group)
+        return moved
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        parts = (self.curves, self.shifts)
+        named = {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
+        return named | {"columns": self.columns, "counted": self.curves.counted.astype(np.int8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        arrays = {**arrays, "counted": arrays["counted"] > 0}
+        curves, shifts = ({f.name: arrays[f.name] for f in fields(k)} for k in (Curves, Shifts))
+        return cls(arrays["columns"], Curves(**curves), Shifts(**shifts))

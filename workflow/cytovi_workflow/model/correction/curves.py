@@ -1,0 +1,123 @@
+"""A rising curve per batch and marker, and its fit to pairs of values."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+KNOTS = 17
+ENDS = (0.001, 0.999)
+# No curve merges values, or makes signal out of background.
+SLOPES = (0.05, 4.0)
+STRETCHING, MOVING = 0.003, 1e-4
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Straight between evenly spaced knots. Arrays are groups by markers."""
+
+    gain: np.ndarray
+    """The slope beyond the knots: 1, but for technologies on different scales."""
+    start: np.ndarray
+    step: np.ndarray
+    moves: np.ndarray
+    """What is added to `gain` times the value, at each knot."""
+    counted: np.ndarray
+    """One column. In counts, zeros stay zeros, and nothing else becomes one."""
+
+    @classmethod
+    def straight(cls, parts: list[np.ndarray], gain: np.ndarray, counted: np.ndarray) -> Self:
+        """`parts` are each group's values."""
+        low, high = np.nan_to_num([column_quantiles(x, ENDS) for x in parts]).transpose(1, 0, 2)
+        low = np.where(counted, 0, low)
+        least = 0.1 * ((high - low) * gain).max(axis=0, initial=1e-3) / gain
+        step = np.maximum(high - low, least) / (KNOTS - 1)
+        moves = np.zeros((*low.shape, KNOTS))
+        return cls(*(x.astype(np.float32) for x in (gain, low, step, moves)), counted)
+
+    @property
+    def knots(self) -> np.ndarray:
+        return self.start[..., None] + self.step[..., None] * np.arange(KNOTS, dtype=np.float32)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """Where the knots go."""
+        return self.knots * self.gain[..., None] + self.moves
+
+    def _locate(self, values: np.ndarray, group: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        """The flat index of the knot below each value, and the way from there to the next."""
+        along = (values - self.start[group]) / self.step[group]
+        along = np.fmin(np.fmax(along, 0, out=along), KNOTS - 1.001, out=along)
+        below, markers = np.floor(along), self.start.shape[1]
+        first = (np.asarray(group)[..., None] * markers + np.arange(markers)) * KNOTS
+        return below.astype(np.intp) + first, along - below
+
+    def __call__(self, values: np.ndarray, group: np.ndarray | int) -> np.ndarray:
+        """`values` end in markers. `group` is one code, or broadcasts over the other axes."""
+        index, way = self._locate(values, group)
+        way *= np.diff(self.moves, append=np.float32(0)).take(index)
+        way += self.moves.take(index)
+        return way + values * self.gain[group]
+
+    def with_levels(self, levels: np.ndarray) -> Self:
+        """The nearest allowed curves: slopes are bounded, outwards from zero or from the middle."""
+        run = (self.step * self.gain)[..., None]
+        bounded = levels.copy()
+        bounded[..., 0] *= ~self.counted
+        for knot in range(1, KNOTS):
+            least, most = (bounded[..., knot - 1] + slope * run[..., 0] for slope in SLOPES)
+            bounded[..., knot] = levels[..., knot].clip(least, most)
+        moves = bounded - self.knots * self.gain[..., None]
+        return replace(self, moves=moves.astype(np.float32))
+
+    def fitted(
+        self,
+        source: np.ndarray,
+        target: np.ndarray,
+        weight: np.ndarray,
+        group: np.ndarray,
+        bending: float,
+    ) -> Self:
+        """Weighted least squares, with a penalty on `bending`. Without weight, nothing moves."""
+        (index, way), size = self._locate(source, group), self.moves.size
+        wanted = target - source * self.gain[group]
+
+        def total(terms: np.ndarray, above: bool = False) -> np.ndarray:
+            sums = np.bincount(index.ravel(), terms.ravel(), size).reshape(self.moves.shape)
+            return np.roll(sums, above, axis=-1)
+
+        upper = weight * way
+        lower = weight - upper
+        knot = np.arange(KNOTS)
+        first, second = (np.diff(np.eye(KNOTS), order, axis=0) for order in (1, 2))
+        penalty = (
+            bending * second.T @ second + STRETCHING * first.T @ first + MOVING * np.eye(KNOTS)
+        )
+        # Relative to the evidence, so that stiffness does not depend on the number of states.
+        evidence = (total(lower) + total(upper, True)).sum(axis=-1) / KNOTS
+        normal = (evidence + 1e-2)[..., None, None] * penalty
+        normal[..., knot, knot] += total(lower * (1 - way)) + total(upper * way, True)
+        beside = total(lower * way)[..., :-1]
+        normal[..., knot[:-1], knot[1:]] += beside
+        normal[..., knot[1:], knot[:-1]] += beside
+        normal[..., 0, 0] += 1e9 * self.counted
+        right = total(lower * wanted) + total(upper * wanted, True)
+        moves = np.linalg.solve(normal, right[..., None])[..., 0]
+        return self.with_levels(self.knots * self.gain[..., None] + moves)
+
+    def centred(self, shares: np.ndarray) -> Self:
+        """The same alignment, on the scale that is the average of the groups', by `shares`."""
+        levels, raw = self.levels, self.knots * self.gain[..., None]
+        for marker, share in enumerate(shares.T):
+            own, found = levels[:, marker], np.flatnonzero(share)
+            grid = np.unique(np.append(np.linspace(own.min(), own.max(), 4 * KNOTS), 0))
+            back = [np.interp(grid, own[g], raw[g, marker] - own[g]) for g in found]
+            own += np.interp(own, grid, np.average(back, axis=0, weights=share[found]))
+        return self.with_levels(levels)
+
+
+def column_quantiles(values: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
+    """Levels by columns, of the values that are not NaN. Far faster than `np.nanquantile`."""
+    counts = (~np.isnan(values)).sum(axis=0)
+    places = (np.array(levels)[:, None] * (counts - 1)).round().astype(int)
+    return np.take_along_axis(np.sort(values, axis=0), places, axis=0)

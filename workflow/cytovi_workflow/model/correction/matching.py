@@ -1,0 +1,180 @@
+"""Fit the curves: find the same cell states in every batch, and match their quantiles.
+
+How many cells a batch has in a state plays no part, so batches may differ in composition. A state
+that disagrees with what the batch's other states say is taken for biology, and hardly counts.
+"""
+
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+import pandas as pd
+
+from cytovi_workflow.model.correction.comparison import Comparison, sum_by
+from cytovi_workflow.model.correction.curves import Curves, column_quantiles
+
+LEVELS = np.array([0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97], dtype=np.float32)
+# States and stiffness of each round. Few states are found alike in batches that lie far apart.
+ROUNDS = ((8, 3.0), (8, 3.0), (12, 1.0), (12, 1.0), (16, 0.3), (20, 0.3), (24, 0.1), (24, 0.1))
+REWEIGHTINGS = 3
+CELLS_PER_STATE = 60
+# A sample is believed by half in a state where it has this many cells.
+HALF_TRUST = 30
+# In a marker's range: differences that say nothing, and the multiple of the usual one that does.
+SMALL_GAP, OUTLYING = 0.015, 3.0
+ANCHOR_WORTH = 4
+
+
+def marker_ranges(values: np.ndarray) -> np.ndarray:
+    """One that is negative throughout does not count like the rest."""
+    spread = np.ptp(column_quantiles(values, (0.01, 0.995)), axis=0)
+    return spread.clip(np.median(spread) or 1)
+
+
+def find_states(points: np.ndarray, count: int, seed: int) -> faiss.Kmeans:
+    count = max(1, min(count, len(points) // CELLS_PER_STATE))
+    means = faiss.Kmeans(points.shape[1], count, niter=10, seed=seed, min_points_per_centroid=1)
+    means.train(np.ascontiguousarray(points, dtype=np.float32))
+    return means
+
+
+def believed(squares: np.ndarray) -> np.ndarray:
+    """A weight that falls from 1 to 0 as a squared, standardised gap passes 1."""
+    return 1 / (1 + np.square(squares))
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Arrays are units by states by levels by markers, with axes of one where they do not vary."""
+
+    quantiles: np.ndarray
+    cells: np.ndarray
+    worth: np.ndarray
+    """In well-filled samples."""
+
+
+def _typical_cells(plan: Comparison, points: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """Leave out a sample's cells in a state where they are unlike the rest of its batch's."""
+    table = pd.DataFrame(points).groupby([plan.sample, state])
+    means, counts = table.mean(), table.size().to_numpy()[:, None]
+    sample, own = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
+    peers = means.groupby([plan.group_of_sample[sample], own])
+    gaps = (means - peers.transform("median")).to_numpy()
+    noise = np.square(points - means.to_numpy()[table.ngroup()]).mean(axis=0) / counts
+    usual = np.square(1.5 * np.median(np.abs(gaps), axis=0)).clip(SMALL_GAP**2)
+    unlike = (np.square(gaps) / (usual + noise)).max(axis=1) > (1.5 * OUTLYING) ** 2
+    return ~(unlike & (peers[0].transform("size") > 2).to_numpy())[table.ngroup()]
+
+
+def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.ndarray) -> Profiles:
+    states, units = state.max() + 1, len(plan.group_of_unit)
+    key = (plan.unit * states + state)[kept]
+    order = np.argsort(key, stable=True)
+    sizes = np.bincount(key, minlength=units * states)
+    starts, ordered = sizes.cumsum() - sizes, values[kept][order].T.copy()
+    counts = np.zeros((len(sizes), values.shape[1]), dtype=np.float32)
+    for code in np.flatnonzero(sizes):
+        block = ordered[:, starts[code] : starts[code] + sizes[code]]
+        block.sort()
+        counts[code] = (block == block).sum(axis=1)
+    places = (starts[:, None, None] + LEVELS[:, None] * counts[:, None]).astype(int)
+    quantiles = ordered[np.arange(len(ordered)), places.clip(max=len(key) - 1)]
+    per_sample = np.bincount(
+        (plan.sample * states + state)[kept], minlength=len(plan.unit_of_sample) * states
+    ).reshape(-1, states)
+    worth = sum_by(plan.unit_of_sample, per_sample / (per_sample + HALF_TRUST))
+    worth = worth.reshape(-1, 1) * (counts > 2)
+    shape = (units, states, -1, values.shape[1])
+    parts = np.nan_to_num(quantiles), counts.clip(1), worth.astype(np.float32)
+    return Profiles(*(part.reshape(shape) for part in parts))
+
+
+def anchored(plan: Comparison, worth: np.ndarray, others: float = 1) -> np.ndarray:
+    """In a batch with anchors, its other samples together count `others` times as much at most."""
+    is_anchor = plan.is_anchor.reshape(-1, *[1] * (worth.ndim - 1))
+    sizes = np.bincount(plan.unit_of_sample).astype(worth.dtype)
+    anchors, rest = (
+        sum_by(plan.group_of_unit, sizes * which)[plan.group_of_unit].reshape(is_anchor.shape)
+        for which in (plan.is_anchor, ~plan.is_anchor)
+    )
+    share = np.where(anchors > 0, others * np.minimum(1, anchors / rest.clip(1)), 1)
+    return worth * np.where(is_anchor, 1, share).astype(worth.dtype)
+
+
+def consensus(
+    plan: Comparison, table: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit, the weighted mean over its kind, and the share that other units have in it."""
+    total = sum_by(plan.kind_of_unit, weight)[plan.kind_of_unit] + 1e-9
+    mean = sum_by(plan.kind_of_unit, weight * table)[plan.kind_of_unit] / total
+    return mean, ((total - 1e-9 - weight) / total).clip(0)
+
+
+def _agreement(
+    plan: Comparison,
+    found: Profiles,
+    moved: np.ndarray,
+    target: np.ndarray,
+    others: np.ndarray,
+    ranges: np.ndarray,
+    encoded: np.ndarray,
+) -> np.ndarray:
+    """How far each state's gap to the other batches is as small as the rest's."""
+    gaps = (moved - target).mean(axis=2, keepdims=True) / ranges / others.clip(0.1)
+    noise = 2 * (target / ranges).var(axis=2, keepdims=True) / found.cells
+    weight = found.worth * others
+    usual = np.zeros(len(gaps), dtype=np.float32)
+    for members in pd.Series(plan.group_of_unit).groupby(plan.group_of_unit).indices.values():
+        anchors = members[plan.is_anchor[members]]
+        judges = anchors if len(anchors) else members
+        if weight[judges].any():
+            usual[members] = np.quantile(
+                np.abs(gaps[judges]), 0.6, weights=weight[judges], method="inverted_cdf"
+            )
+    squares = np.square(gaps) / (np.square(usual.clip(SMALL_GAP))[:, None, None, None] + noise)
+    squares *= (found.worth > 0) / OUTLYING**2
+    worst = squares[..., encoded].max(axis=3, keepdims=True)
+    return believed(squares) * believed(worst / 2)
+
+
+def fit_curves(
+    plan: Comparison,
+    values: np.ndarray,
+    curves: Curves,
+    encoded: np.ndarray,
+    shares: np.ndarray,
+    seed: int,
+) -> Curves:
+    """`shares` say, per group and marker, whose scales the common one is the average of."""
+    group = plan.group_of_unit[:, None, None]
+    for index, (states, bending) in enumerate(ROUNDS):
+        moved = np.empty_like(values)
+        for code, rows in enumerate(plan.members):
+            moved[rows] = curves(values[rows], code)
+        ranges = marker_ranges(moved)
+        points = (moved / ranges)[:, encoded]
+        if not index:
+            points = _roughly_aligned(plan, points)
+        state = find_states(points, states, seed + index).assign(points)[1]
+        found = profile(plan, values, state, _typical_cells(plan, points, state))
+        # A zero stays where it is, so it says nothing of the curve.
+        free = ~curves.counted[group] | (found.quantiles > 0)
+        trust = np.ones_like(found.worth)
+        for again in range(REWEIGHTINGS):
+            worth = anchored(plan, found.worth, others=1 if again else 0.01)
+            moved = curves(found.quantiles, group)
+            target, others = consensus(plan, moved, worth * (trust + 0.01))
+            if again or index > 1:
+                trust = _agreement(plan, found, moved, target, others, ranges, encoded)
+            weight = worth * trust * others * free
+            curves = curves.fitted(found.quantiles, target, weight, group, bending)
+        curves = curves.centred(shares)
+    return curves
+
+
+def _roughly_aligned(plan: Comparison, points: np.ndarray) -> np.ndarray:
+    """Each batch's range on everyone's, for the first states only."""
+    ends = np.array([column_quantiles(points[rows], (0.05, 0.99)) for rows in plan.members])
+    spans = np.ptp(ends, axis=1).clip(1e-6)
+    gains = (spans.mean(axis=0) / spans).clip(0.5, 2)
+    return (points - ends[plan.group, 0]) * gains[plan.group]
