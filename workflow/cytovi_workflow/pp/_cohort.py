@@ -10,6 +10,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from cytovi_workflow.cohort.merging import balanced_rows
+from cytovi_workflow.cohort.model_sample import model_samples
 from cytovi_workflow.config.root import Config, load_config
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
@@ -209,21 +210,35 @@ def subsample_of(cells: AnnData, total: int | None, seed: int) -> tuple[np.ndarr
     return rows, subsample
 
 
-def samples_of(cells: AnnData) -> list[tuple[Sample, np.ndarray]]:
+def samples_of(obs: pd.DataFrame) -> list[tuple[Sample, np.ndarray]]:
     """The rows of the sample sheet that `obs` implies, each with its cells."""
-    by_sample = cells.obs.groupby(keys.SAMPLE, observed=True)
+    by_sample = obs.groupby(keys.SAMPLE, observed=True)
     sheet = by_sample.first().loc[:, by_sample.nunique(dropna=False).max() == 1]
-    text = with_donors(
-        {str(name): ["" if pd.isna(x) else str(x) for x in own] for name, own in sheet.items()}
-    )
-    rows = pd.DataFrame(text, sheet.index)
+    text = {str(name): ["" if pd.isna(x) else str(x) for x in own] for name, own in sheet.items()}
+    rows, members = pd.DataFrame(with_donors(text), sheet.index), by_sample.indices
     return [
-        (
-            Sample(name=name, key="", stem="", file="", metadata=rows.loc[name].to_dict()),
-            by_sample.indices[name],
-        )
+        (as_sample(name, rows.loc[name].to_dict()), members[name])
         for name in natural_order(sheet.index)
     ]
+
+
+def as_sample(name: str, row: dict[str, str]) -> Sample:
+    batch, panel = row.pop(keys.BATCH, "all"), row.pop(keys.PANEL, None)
+    return Sample(name=name, key=name, stem=name, file=name, batch=batch, panel=panel, metadata=row)
+
+
+def add_design(cells: AnnData) -> None:
+    """Tell the model which samples are alike, as the sheet's `anchor` and `condition` do."""
+    obs = cells.obs
+    own = [name for name in obs if str(name).casefold() in (keys.ANCHOR, keys.CONDITION)]
+    # Without a column of samples, these columns still tell the cells of a batch apart.
+    units = obs.groupby([keys.SAMPLE, keys.BATCH, *own], observed=True, dropna=False, sort=False)
+    codes = units.ngroup().to_numpy()
+    rows = units.head(1)[[keys.BATCH, *own]].astype("string").fillna("").to_dict("records")
+    members = model_samples([as_sample("", row) for row in rows], [])
+    design = pd.DataFrame(member.covariates for member in members)
+    for name, values in design.items():
+        obs[name] = values.astype("category").array.take(codes)
 
 
 def write_back(adata: AnnData, cells: AnnData, layers: dict[str, np.ndarray]) -> None:

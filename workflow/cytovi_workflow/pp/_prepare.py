@@ -25,7 +25,14 @@ from cytovi_workflow.ingest.qc import step_table
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.request import IngestSettings, marker_classes
 from cytovi_workflow.ingest.sample import ingest_sample
-from cytovi_workflow.pp._cohort import as_cohort, as_text, column, config_of, subsample_of
+from cytovi_workflow.pp._cohort import (
+    as_cohort,
+    as_sample,
+    as_text,
+    column,
+    config_of,
+    subsample_of,
+)
 from cytovi_workflow.sheets.samples import Sample
 
 log = logging.getLogger(__name__)
@@ -64,7 +71,7 @@ def ingest_cohort(samples: Sequence[Sample], config: Config, open_file: Opener) 
     for note, names in by_note.items():
         warnings.warn(f"{some(names, 3)}: {note}", stacklevel=3)
 
-    members = [ModelSample.of(sample, []) for sample in samples]
+    members = [ModelSample(name=own.name, batch=own.batch, panel=own.panel) for own in samples]
     cells = draw_subsample(events, members, sum(len(own.event) for own in events), seed=0)
     del cells.obs[keys.TOP_UP]
     if given := marker_classes(settings.rows, samples):
@@ -84,12 +91,11 @@ def _split(adata: AnnData, sample_key: str | None) -> dict[str, AnnData]:
     return {name: adata[rows[name]].copy() for name in names.unique()}
 
 
-def _as_sample(name: str, part: AnnData) -> Sample:
+def _described(name: str, part: AnnData) -> Sample:
     """The columns of `obs` that hold one value throughout are its row of the sheet."""
     obs = part.obs.loc[:, part.obs.nunique() == 1]
     row = {str(key): str(own.dropna().iloc[0]) for key, own in obs.items() if key != keys.SAMPLE}
-    batch, panel = row.pop(keys.BATCH, "all"), row.pop(keys.PANEL, None)
-    return Sample(name=name, key=name, stem=name, file=name, batch=batch, panel=panel, metadata=row)
+    return as_sample(name, row)
 
 
 def prepare(
@@ -131,7 +137,7 @@ def prepare(
     given = _split(data, sample_key) if isinstance(data, AnnData) else data
     if not (parts := {str(name): part for name, part in given.items()}):
         raise WorkflowError("There are no samples.")
-    samples = [_as_sample(name, part) for name, part in parts.items()]
+    samples = [_described(name, part) for name, part in parts.items()]
     cells = ingest_cohort(samples, config, lambda asked: source_of(parts[asked.file], asked.file))
     events = cells.obs.groupby(keys.SAMPLE, observed=True, sort=False)[keys.EVENT]
     theirs = pd.concat([parts[name].obs.iloc[rows] for name, rows in events])

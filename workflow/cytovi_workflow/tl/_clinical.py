@@ -81,7 +81,7 @@ def clinical(
             "A ratio is taken of untransformed values, and the AnnData does not say how it was "
             "transformed. Start from raw values, with cw.io.read_cohort or cw.pp.prepare."
         )
-    samples, members = zip(*_cohort.samples_of(cells), strict=True)
+    samples, members = zip(*_cohort.samples_of(cells.obs), strict=True)
     counted = [rows[typical[rows]] for rows in members]
     sure = cells.obs.get(keys.LABEL_CONFIDENCE) if column == keys.PREDICTED_LABEL else None
     return read_out_cohort(

@@ -11,6 +11,7 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.pp._cohort import (
     REMEMBERED,
+    add_design,
     as_cohort,
     column,
     config_of,
@@ -134,7 +135,7 @@ def integrate(
     ----------
     adata
         Transformed values, dense or sparse, with NaN where a cell's panel lacks a marker. Columns
-        of `obs` named `panel` and `technology` are used as those of a sample sheet are.
+        of `obs` named `panel`, `technology`, `anchor` and `condition` count as in a sample sheet.
     batch_key
         The column of `obs` whose effect is removed. Default: `batch`.
     sample_key
@@ -182,6 +183,7 @@ def integrate(
     for name in config.model.covariates:
         if blank := column(cells, name, "The covariate").isna().sum():
             raise WorkflowError(f"The covariate '{name}' is blank for {blank:,} cells.")
+    add_design(cells)
     from cytovi_workflow.model.fit import fit
 
     fitted = Model(fit(subsample_of(cells, config.subsample.cells, seed)[1], config.recipe))
