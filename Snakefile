@@ -24,6 +24,9 @@ with recovery.plain_errors():
     include: "workflow/rules/report.smk"
 
 
+RUN.watch_given_files()
+
+
 rule all:
     default_target: True
     input:

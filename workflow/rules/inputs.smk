@@ -18,6 +18,7 @@ onstart:
         recovery.record_lock_owner()
     with recovery.plain_errors():
         logger.info(INPUTS.preflight())
+        RUN.start(TARGETS)
 
 
 # Snakemake runs no hook of a module.

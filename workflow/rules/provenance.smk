@@ -1,6 +1,7 @@
 from snakemake import __version__ as snakemake_version
 
 from cytovi_workflow.pipeline.rules import workflow_version
+from cytovi_workflow.pipeline.settings import named_files
 
 SOURCES = [(sample.name, INPUTS.source(sample)) for sample in SAMPLES]
 
@@ -8,10 +9,8 @@ SOURCES = [(sample.name, INPUTS.source(sample)) for sample in SAMPLES]
 rule provenance:
     input:
         events=EVENTS,
-        other_files=lambda wildcards: [
-            *filter(None, [CONFIG.samples, CONFIG.markers]),
-            *sorted(set(INPUTS.all_files()) - {file for _, file in SOURCES}),
-        ],
+        named_files=named_files(CONFIG),
+        sample_files=INPUTS.all_files,
     output:
         folder=directory("<results>/provenance"),
     log:

@@ -1,8 +1,12 @@
+from cytovi_workflow.report.order import in_reading_order
+
 OVERVIEW = {
-    name: f"<results>/figures/{name}"
-    for name in ["cohort", "training", "correction", "clusters"]
-    if name != "training" or not CONFIG.reference
+    "cohort": figures("<results>/figures/cohort", "Cohort"),
+    "correction": figures("<results>/figures/correction", "Correction"),
+    "clusters": figures("<results>/figures/clusters", "Clusters"),
 }
+if not CONFIG.reference:
+    OVERVIEW["training"] = figures("<results>/figures/training", "Training")
 
 
 rule overview:
@@ -11,7 +15,7 @@ rule overview:
         model=MODEL,
         events=EVENTS,
     output:
-        **{name: figures(folder, name.title()) for name, folder in OVERVIEW.items()},
+        **OVERVIEW,
     log:
         "<logs>/overview.log",
     benchmark:
@@ -33,17 +37,9 @@ rule overview:
         "{params.command} {log:q}"
 
 
-# In the order of the methods: the data, the model, what was found with it, and benchmarks.
-BEFORE_MODEL = [OVERVIEW["cohort"], "<results>/figures/input"]
-BEFORE_MODEL += [folder for folder in SECTIONS if folder == "<results>/figures/mapping"]
-AFTER_MODEL = sorted(
-    SECTIONS, key=lambda folder: Path(folder).name.startswith("benchmark_")
-)
-
-
 rule report:
     input:
-        sections=list(dict.fromkeys([*BEFORE_MODEL, *OVERVIEW.values(), *AFTER_MODEL])),
+        sections=in_reading_order([*OVERVIEW.values(), *SECTIONS]),
         cohort=COHORT,
         templates=[
             LIBRARY / "report" / name

@@ -130,6 +130,6 @@ class PlannedFile:
 
 
 def open_request(request: Request) -> Source:
-    if not request.dataset.isdecimal():
+    if request.dataset and not request.dataset.isdecimal():
         raise WorkflowError(f"Its fcs_dataset is '{request.dataset}', not a number from 1.")
-    return open_source(Path(request.file), int(request.dataset))
+    return open_source(Path(request.file), int(request.dataset) if request.dataset else None)

@@ -107,7 +107,7 @@ def marker_classes(rows: Sequence[MarkerRow], samples: Sequence[Sample]) -> dict
 class Request(BaseModel, frozen=True):
     file: str
     labels: str | None = None
-    dataset: str = "1"
+    dataset: str = ""
     spillover: str | None = None
     """This sample's own matrix, or `none`."""
     panel: str | None = None

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from cytovi_workflow import SNAKEFILE, __version__
+from cytovi_workflow.config.reading import read_config
 from cytovi_workflow.core.errors import WorkflowError
 
 
@@ -47,6 +48,7 @@ def run(directory: Path, options: list[str]) -> None:
             f"There is no config.yaml in {directory}. "
             f"Draft one with: cytovi-workflow init {directory} --fcs FOLDER"
         )
+    read_config(directory / "config.yaml")  # Snakemake would not say which line is wrong.
     arguments = snakemake_arguments(directory.resolve(), options)
     # Snakemake looks for `--profile slurm` where it was started.
     os.chdir(directory)

@@ -67,6 +67,8 @@ def run_step(job: dict[str, Any]) -> None:
     """Outputs are written aside and moved into place last, so a killed job leaves none."""
     from pydantic import validate_call
 
+    from cytovi_workflow.pipeline.written import write_record
+
     tag = hashlib.sha256(json.dumps(job["outputs"]).encode()).hexdigest()[:12]
     # Each attempt has its own folder, so one that outlived a killed run cannot write into ours.
     aside = f".partial-{tag}-{uuid.uuid4().hex[:8]}"
@@ -104,6 +106,9 @@ def run_step(job: dict[str, Any]) -> None:
         if "threads" in inspect.signature(run).parameters:
             arguments["threads"] = job["threads"]
         validate_call(run)(**arguments)
+        named = [job["arguments"][name] for name in job["inputs"]]
+        inputs = [path for one in named for path in ([one] if isinstance(one, str) else one)]
+        write_record(Path(job["results"]), inputs, staged)
         for final, partial in staged.items():
             partial.replace(final)
     finally:

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from cytovi_workflow import __version__
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pipeline.written import stamp
 
 PACKAGE = Path(__file__).resolve().parent.parent
 JOBS = Path(".snakemake/jobs")
@@ -26,6 +27,7 @@ GPU_REQUESTS: dict[str, dict[str, Any]] = {
 SAMPLES_PER_JOB = 100
 # Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
 MEGABYTES_PER_JOB, MOST_JOBS_BY_SIZE = 500, 8
+GIVEN_END_BYTES = 1 << 17
 IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -61,6 +63,21 @@ def workflow_version() -> str:
     return f"{__version__}+{_digest(PACKAGE.rglob('*.py'))}"
 
 
+@cache
+def _given_stamp(file: str) -> str:
+    """A small file counts by its content. A large one is not read whole, so its date counts too."""
+    if not (path := Path(file)).is_file():
+        return ""
+    status = path.stat()
+    is_large = status.st_size > 2 * GIVEN_END_BYTES
+    return f"{stamp(path, GIVEN_END_BYTES)} {int(status.st_mtime) * is_large}"
+
+
+def given_file_stamp(files: Iterable[str]) -> str:
+    """Changes when any of the files is replaced, even by an older one."""
+    return hashlib.sha256("\n".join(map(_given_stamp, files)).encode()).hexdigest()[:16]
+
+
 def _named(files: Any) -> dict[str, Any]:
     return {
         name: str(value) if isinstance(value, str) else [str(path) for path in value]
@@ -79,7 +96,9 @@ def _job_file(job: str) -> Path:
     return path
 
 
-def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Callable[..., str]]:
+def step_params(
+    use_conda: bool, results: str, name: str, /, **settings: Any
+) -> dict[str, Callable[..., str]]:
     """The `params` of a rule that calls `steps/<name>.py`'s `run`.
 
     `run` gets the rule's named inputs, its named outputs and `settings` as keywords. A setting may
@@ -104,6 +123,8 @@ def step_params(use_conda: bool, name: str, /, **settings: Any) -> dict[str, Cal
             "step": name,
             "arguments": resolve(wildcards) | _named(input),
             "outputs": _named(output),
+            "inputs": list(_named(input)),
+            "results": results,
             "threads": threads,
         }
         python = "python" if use_conda else sys.executable

@@ -28,8 +28,8 @@ class Sample(BaseModel, frozen=True):
     """Unique, and as close to the name as a file's name can be."""
     file: str
     labels: str | None = None
-    dataset: str = "1"
-    """Which of the FCS file's data sets."""
+    dataset: str = ""
+    """Which of the FCS file's data sets, if the sheet says."""
     spillover: str | None = None
     """A CSV with this sample's own matrix, or `none`."""
     batch: str = "all"
@@ -103,7 +103,7 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
                 stem=file_name(name, r"[/\\{}<>\x00-\x1f]|^\.", stems),
                 file=path(row.pop("file")),
                 labels=path(row.pop("labels", "")) or None,
-                dataset=row.pop("fcs_dataset", "") or "1",
+                dataset=row.pop("fcs_dataset", ""),
                 spillover="none" if spillover.lower() == "none" else path(spillover) or None,
                 batch=row.pop("batch", "all"),
                 panel=row.pop("panel", None) or None,

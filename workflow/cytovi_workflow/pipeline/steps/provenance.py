@@ -2,6 +2,8 @@
 
 import hashlib
 import platform
+from collections import Counter
+from collections.abc import Iterable
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from cytovi_workflow.config.reading import texts_in, with_texts
 from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.sheets.tables import write_table
 
@@ -18,24 +21,54 @@ def checksum(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def without_the_machine(files: Iterable[str]) -> dict[str, str]:
+    """A name to publish for each absolute path, which may tell a user's name or a server's.
+
+    It starts at the working directory, or else is the shortest end that no other file shares.
+    """
+    paths = {file: Path(file).expanduser() for file in files}
+    ends = Counter(
+        path.parts[-length:]
+        for path in set(paths.values())
+        for length in range(1, len(path.parts) + 1)
+    )
+
+    def name(path: Path) -> Path:
+        if path.is_relative_to(Path.cwd()):
+            return path.relative_to(Path.cwd())
+        tails = [path.parts[-length:] for length in range(1, len(path.parts))] or [()]
+        return Path(*next((tail for tail in tails if ends[tail] == 1), tails[-1]))
+
+    return {file: str(name(path)) for file, path in paths.items() if path.is_absolute()}
+
+
 def run(
     events: list[Path],
-    other_files: list[str],
+    named_files: list[str],
+    sample_files: list[str],
     folder: Path,
     sources: list[tuple[str, str]],
     config: dict[str, Any],
     workflow: dict[str, str],
 ) -> None:
     """`sources` has each sample's name and file; ingest took its checksum as it read it."""
+    own = [file for _, file in sources]
+    other_files = sorted({*named_files, *sample_files} - set(own))
+    paths = [text for text in texts_in(config) if text.startswith(("/", "~/"))]
+    short = without_the_machine([*own, *other_files, *paths])
+
+    def published(text: str) -> str:
+        return short.get(text, text)
+
     folder.mkdir()
-    resolved = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    resolved = yaml.safe_dump(with_texts(config, published), sort_keys=False, allow_unicode=True)
     (folder / "config.yaml").write_text(resolved, "utf-8")
 
     inputs = [
-        (name, file, read_header(store).sha256)
+        (name, published(file), read_header(store).sha256)
         for (name, file), store in zip(sources, events, strict=True)
     ]
-    inputs += [("", path, checksum(path)) for path in other_files]
+    inputs += [("", published(path), checksum(path)) for path in other_files]
     write_table(pd.DataFrame(inputs, columns=["sample", "file", "sha256"]), folder / "inputs.tsv")
 
     installed = {package.name: package.version for package in distributions()}

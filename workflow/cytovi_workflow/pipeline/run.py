@@ -1,0 +1,125 @@
+"""One run of Snakemake, as the rules see it. Only this module knows Snakemake's own objects."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import IOFile, directory, report
+from snakemake.logging import logger
+from snakemake.settings.types import DeploymentMethod
+
+from cytovi_workflow.core.errors import some
+from cytovi_workflow.pipeline import recovery
+from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
+from cytovi_workflow.pipeline.rules import given_file_stamp, gpu_resources, step_params
+from cytovi_workflow.pipeline.settings import remember, settings_of
+from cytovi_workflow.pipeline.written import names_within
+
+
+def figures(folder: str, category: str) -> Any:
+    """A section's folder, as an output that `snakemake --report` lists file by file."""
+    return report(
+        directory(folder),
+        patterns=["{name}.{format,png|pdf|tsv}"],
+        caption="../report/figure.rst",
+        category=category,
+        labels={"name": "{name}", "format": "{format}"},
+    )
+
+
+def _is_step(rule: Any) -> bool:
+    return "fingerprint" in dict(rule.params.items())
+
+
+class Run:
+    def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        self.workflow, self.pathvars, self.started = workflow, workflow.pathvars, time.time()
+        if workflow.is_main_process:
+            recovery.release_stale_lock()
+        self.config = settings_of(config, workflow.configfiles, workflow.config_settings.config)
+        self.results = Path(self.pathvars.apply("<results>"))
+        use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+        self.step = partial(step_params, use_conda, str(self.results))
+        self.can_make = cache(self._can_make)
+
+    def gpu_if(self, wanted: Callable[[Any], bool] = lambda wildcards: True) -> dict[str, Any]:
+        """Among a rule's resources, asks for a GPU for the jobs whose wildcards are `wanted`."""
+        return gpu_resources(
+            self.workflow.resource_settings.default_resources or {},
+            lambda wildcards: self.config.training.device != "cpu" and wanted(wildcards),
+        )
+
+    @cached_property
+    def _outputs(self) -> tuple[set[Path], list[Any]]:
+        """Of all rules: those that are named in full, and the patterns."""
+        outputs = [output for rule in self.workflow.rules for output in rule.output]
+        patterns = [output for output in outputs if output.contains_wildcard()]
+        return set(map(Path, outputs)) - set(map(Path, patterns)), patterns
+
+    def _can_make(self, path: str) -> bool:
+        named, patterns = self._outputs
+        return Path(path) in named or any(pattern.match(path) for pattern in patterns)
+
+    def watch_given_files(self) -> None:
+        """Rerun a step when one of the user's files changes. Snakemake sees only newer ones."""
+
+        def stamps_for(rule: Any) -> Callable[[Any], str]:
+            def stamps(wildcards: Any) -> str:
+                inputs = map(str, rule.expand_input(dict(wildcards.items()))[0])
+                return given_file_stamp(path for path in inputs if not self.can_make(path))
+
+            return stamps
+
+        for rule in filter(_is_step, self.workflow.rules):
+            if "given_files" not in dict(rule.params.items()):
+                rule.set_params(given_files=stamps_for(rule))
+
+    def _outlook(self, targets: Iterable[str]) -> Outlook:
+        def names(paths: Iterable[str | Path]) -> set[str]:
+            return set(names_within(self.results, paths))
+
+        dag = self.workflow.dag
+        return Outlook(
+            due=names(p for job in dag.needrun_jobs() if _is_step(job.rule) for p in job.output),
+            needed=names({str(path) for job in dag.jobs for path in (*job.input, *job.output)}),
+            targets=names(map(self.pathvars.apply, targets)),
+            optional=names(self._outputs[0]),
+            can_make=lambda name: self.can_make(str(self.results / name)),
+        )
+
+    def start(self, targets: Iterable[str]) -> None:
+        """Once preflight has passed, so that a refused run changes nothing."""
+        if self.workflow.touch:
+            return
+        folder = ResultsFolder(self.results.absolute(), self._forget)
+        atexit.register(_finish, folder)
+        if removed := folder.prepare(self._outlook(targets)):
+            logger.info(f"Removed results that are no longer made: {some(removed)}.")
+        if notice := _notice(folder):
+            logger.warning(notice)
+        remember(self.config, self.results)
+
+    def _forget(self, name: str) -> None:
+        self.workflow.persistence.cleanup_metadata(IOFile(str(self.results / name)))
+
+    def explain_failure(self) -> None:
+        logs = [path for job in self.workflow.dag.needrun_jobs() for path in job.log]
+        if errors := recovery.logged_errors(logs, since=self.started):
+            logger.error(errors)
+
+
+def _notice(folder: ResultsFolder) -> str:
+    kept = some(os.path.relpath(path) for path in folder.set_aside)
+    return kept and f"Files that may hold your own work were kept, not overwritten: {kept}."
+
+
+def _finish(folder: ResultsFolder) -> None:
+    """As an exit hook, since an interrupted run calls none of Snakemake's."""
+    folder.put_back()
+    if notice := _notice(folder):
+        print(notice, file=sys.stderr)

@@ -1,0 +1,71 @@
+"""The record of what each job wrote, by which later runs tell its files from the user's."""
+
+import hashlib
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+RECORDS = ".written"
+END_BYTES = 1 << 22
+
+
+def stamp(path: Path, end_bytes: int = END_BYTES) -> str:
+    """Of a file's content: all of a table, and both ends of a large file. Copies have the same."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        checksum = zlib.crc32(file.read(end_bytes))
+        file.seek(max(end_bytes, size - end_bytes))
+        return f"{size}-{zlib.crc32(file.read(), checksum):08x}"
+
+
+def files_in(output: Path) -> list[Path]:
+    if output.is_dir():
+        return [folder / name for folder, _, names in output.walk() for name in names]
+    return [output] if output.exists() else []
+
+
+def names_within(results: Path, paths: Iterable[str | Path]) -> Iterator[str]:
+    """The paths that lie in the results folder, counted from it."""
+    start = os.path.join(os.path.abspath(results), "")  # noqa: PTH100, PTH118
+    for path in map(os.path.abspath, paths):
+        if path.startswith(start):
+            yield path.removeprefix(start)
+
+
+def write_json(path: Path, content: object) -> None:
+    """Whole or not at all, since other jobs may be reading."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")
+    partial.write_text(json.dumps(content))
+    partial.replace(path)
+
+
+@dataclass
+class Record:
+    path: Path
+    inputs: list[str]
+    outputs: dict[str, dict[str, str]]
+    """By output, the stamp of each of its files. All names count from the results folder."""
+
+
+def write_record(results: Path, inputs: Iterable[str], staged: Mapping[Path, Path]) -> None:
+    """`staged` has, by output, where its files lie until the job ends."""
+    outputs = {
+        name: {str(name / file.relative_to(aside)): stamp(file) for file in files_in(aside)}
+        for final, aside in staged.items()
+        for name in names_within(results, [final])
+    }
+    if outputs:
+        tag = hashlib.sha256("\n".join(outputs).encode()).hexdigest()[:16]
+        content = {"inputs": list(names_within(results, inputs)), "outputs": outputs}
+        write_json(results / RECORDS / f"job-{tag}.json", content)
+
+
+def read_records(results: Path) -> list[Record]:
+    """Oldest first."""
+    paths = sorted((results / RECORDS).glob("job-*.json"), key=lambda path: path.stat().st_mtime)
+    return [Record(path, **json.loads(path.read_bytes())) for path in paths]
