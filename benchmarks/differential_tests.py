@@ -1,12 +1,13 @@
-"""False discoveries under random groupings of real donors, and power on planted changes.
+"""False discoveries under random groupings of real donors, for every kind of design.
 
-python benchmarks/differential_tests.py CACHE_FOLDER [--groupings 200] [--da-clusters 100]
+python benchmarks/differential_tests.py CACHE_FOLDER [--groupings 200] [--data krieg_pd1 rapid_gbm]
+
+No public cohort here has visits. A donor's visit is therefore a sixth of its own cells plus a sixth
+of a random other donor's, which gives the visits real, uneven noise. Survival times are random.
 """
 
 import argparse
-from contextlib import suppress
-from functools import partial
-from itertools import islice, product
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,89 +15,125 @@ import pandas as pd
 import spike_ins
 
 from cytovi_workflow.analyses.differential.da_clusters import da_clusters
+from cytovi_workflow.analyses.differential.design import designs
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
 from cytovi_workflow.analyses.differential.regression import false_discovery_rate
-from cytovi_workflow.analyses.differential.sample_tests import abundance, state_table
-from cytovi_workflow.analyses.differential.scores import region_scores
-from cytovi_workflow.config.differential import Abundance
+from cytovi_workflow.analyses.differential.sample_tests import abundance, state
+from cytovi_workflow.analyses.differential.scores import region_scorer
+from cytovi_workflow.config.differential import Abundance, Comparison
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.populations.summary import Summary
 
-FDR = 0.05
+FDR, PARTS = 0.05, 6
+CHANGE = {"column": "visit", "interaction": {"column": "arm"}}
+SURVIVAL = {"time": "time", "event": "event"}
+# Donors in each arm, visits, the share of later visits that are missed, and the comparison.
+DESIGNS = {
+    "3 against 3": ([3, 3], 1, 0, {"column": "arm"}),
+    "6 against 6": ([6, 6], 1, 0, {"column": "arm"}),
+    "14 against 14": ([14, 14], 1, 0, {"column": "arm", "covariates": "age"}),
+    "5 against 20": ([20, 5], 1, 0, {"column": "arm"}),
+    "continuous, 16": ([16], 1, 0, {"column": "age", "continuous": True}),
+    "paired, 6": ([6], 2, 0, {"column": "visit"}),
+    "change between arms, 6 and 6": ([6, 6], 2, 0, CHANGE),
+    "three visits, a fifth missed": (
+        [7, 7],
+        3,
+        0.2,
+        {"formula": "~ arm * visit", "term": "arm:visit"},
+    ),
+    "arms, adjusted for visit": ([6, 6], 3, 0.2, {"column": "arm", "covariates": "visit"}),
+    "slopes between arms": ([6, 6], 3, 0, {"formula": "~ arm * week", "term": "arm:week"}),
+    "survival, 28": ([28], 1, 0, SURVIVAL),
+}
 
 
-def groupings(cells, paired, donors, rng):
-    """Random groupings without end, less those that the workflow would refuse."""
-    while True:
-        draw = spike_ins.random_groups(cells, paired, rng, donors)
-        with suppress(WorkflowError):
-            yield draw, draw.design
+def in_parts(cells, rng):
+    """A summary with `PARTS` rows per file."""
+    part = cells.obs["sample"].cat.codes.to_numpy(int) * PARTS + rng.integers(
+        PARTS, size=len(cells)
+    )
+    cluster = cells.obs["cluster"].to_numpy()
+    summary = Summary.empty(part.max() + 1, np.unique(cluster), cells.var_names)
+    for row in np.unique(part):
+        summary.add(row, cluster[part == row], cells.X[part == row])
+    return summary
 
 
-def called(table, column="p"):
-    return false_discovery_rate(table[column]) <= FDR
+def cohort(parts, batches, arms, visits, missed, rng):
+    """A sheet whose columns mean nothing, and its summary."""
+    donors, rows, mixing = rng.permutation(len(batches))[: sum(arms)], [], []
+    for donor, arm in zip(donors, np.repeat(range(len(arms)), arms), strict=True):
+        about = {"donor": donor, "batch": batches[donor], "panel": "", "arm": arm}
+        about |= {"age": rng.normal(), "time": rng.exponential(), "event": int(rng.random() < 0.8)}
+        for visit in range(visits):
+            if visit and rng.random() < missed:
+                continue
+            rows.append(about | {"sample": len(rows), "visit": f"v{visit}", "week": visit})
+            other = rng.choice(np.flatnonzero(batches == batches[donor]))
+            own = [donor * PARTS + visit, other * PARTS + 3 + visit]
+            chosen = own if visits > 1 else donor * PARTS + np.arange(PARTS)
+            mixing.append(np.isin(range(len(parts.events)), chosen))
+    sums = {
+        name: np.tensordot(mixing, getattr(parts, name), 1)
+        for name in ("events", "counts", "sums", "squares")
+    }
+    summary = replace(parts, measured=np.ones((len(rows), len(parts.markers)), bool), **sums)
+    return pd.DataFrame(rows).astype(str).to_dict("list"), summary
 
 
-def null(cells, count, da_count, rng):
-    file, cluster = cells.obs["sample"].cat.codes.to_numpy(), cells.obs["cluster"].to_numpy()
-    summary = Summary.empty(file.max() + 1, np.unique(cluster), cells.var_names)
-    summary.measured[:] = True
-    for row in np.unique(file):
-        summary.add(row, cluster[file == row], cells.X[file == row])
-    regions = Neighbourhoods.of_cells(cells.obsm["mean"], file, file.max() + 1, seed=0)
-    scorer = partial(region_scores, counts=regions.counts)
-    for donors in (30, 12, 6):
-        for number, (draw, design) in enumerate(
-            islice(groupings(cells, False, donors, rng), count)
-        ):
-            table = abundance(design, summary.counts, summary.events)
-            row = {
-                "donors": donors,
-                "abundance": called(table).any(),
-                "Mann-Whitney": called(table, "p_mannwhitney").any(),
-                "state": called(state_table(design, summary)).any(),
-            }
-            if donors == 30 and number < da_count:
-                asked = draw.sheet, spike_ins.COMPARISON, regions, scorer
-                clusters, table = da_clusters(*asked, Abundance(permutations=40), seed=0)
-                naive = abundance(design, clusters.counts, summary.events)
-                row["DA clusters"] = called(table).any()
-                row["DA clusters, naive"] = called(naive, "p_mannwhitney").any()
-            yield row
+def any_called(tables):
+    return (false_discovery_rate(pd.concat(tables, ignore_index=True)["p"]) <= FDR).any()
 
 
-def power(cells, count, rng):
-    populations = cells.obs["population"].to_numpy()
-    total = populations.max() + 1
-    for paired, fold in product([False, True], [2, 5]):
-        for number, (draw, design) in enumerate(islice(groupings(cells, paired, None, rng), count)):
-            size = spike_ins.SIZES[number % len(spike_ins.SIZES)]
-            target = spike_ins.pick(populations, size, rng)
-            draw = spike_ins.spike(draw, populations == target, size, fold ** (-1) ** number, rng)
-            counts = np.zeros((len(draw.sheet["sample"]), total))
-            np.add.at(counts, (draw.sample, populations[draw.rows]), 1)
-            table = abundance(design, counts, counts.sum(axis=1))
+def null(cells, count, rng):
+    parts, batches = (
+        in_parts(cells, rng),
+        cells.obs.groupby("sample", observed=True)["batch"].first(),
+    )
+    for name, (*shape, asked) in DESIGNS.items():
+        made = 0
+        while made < count:
+            sheet, summary = cohort(parts, batches.to_numpy(), *shape, rng)
+            try:
+                found = designs(sheet, Comparison(**asked))
+            except WorkflowError:
+                continue
+            made += 1
             yield {
-                "paired": paired,
-                "fold": fold,
-                "abundance": called(table)[target],
-                "Mann-Whitney": called(table, "p_mannwhitney")[target],
+                "design": name,
+                "abundance": any_called(
+                    abundance(one, summary.counts, summary.events) for one in found
+                ),
+                "state": any_called(state(one, summary) for one in found),
             }
+
+
+def null_of_da_clusters(cells, count, rng):
+    file = cells.obs["sample"].cat.codes.to_numpy()
+    regions = Neighbourhoods.of_cells(cells.obsm["mean"], file, file.max() + 1, seed=0)
+    for _ in range(count):
+        design, scorer = (
+            spike_ins.random_groups(cells, False, rng).design,
+            region_scorer(regions.counts),
+        )
+        yield any_called([da_clusters([design], regions, scorer, Abundance(permutations=40), 0)[1]])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path)
     parser.add_argument("--groupings", type=int, default=200)
-    parser.add_argument("--spike-ins", type=int, default=50)
+    parser.add_argument("--data", nargs="+", default=["krieg_pd1", "rapid_gbm"])
     parser.add_argument("--da-clusters", type=int, default=0, help="groupings; a second each")
     options = parser.parse_args()
-    rng = np.random.default_rng(0)
-    krieg = spike_ins.load("krieg_pd1", options.cache)
-    rates = pd.DataFrame(null(krieg, options.groupings, options.da_clusters, rng)).astype(float)
-    print(f"Share of random groupings of krieg_pd1 with any discovery at FDR {FDR}")
-    print(rates.groupby("donors").mean().round(3).to_string(), end="\n\n")
-    for name in ("krieg_pd1", "hipc_tcell"):
-        found = pd.DataFrame(power(spike_ins.load(name, options.cache), options.spike_ins, rng))
-        print(f"Share of planted changes found in {name}")
-        print(found.groupby(["paired", "fold"]).mean().round(2), end="\n\n")
+    for data in options.data:
+        cells, rng = spike_ins.load(data, options.cache), np.random.default_rng(0)
+        rates = (
+            pd.DataFrame(null(cells, options.groupings, rng)).groupby("design", sort=False).mean()
+        )
+        print(f"Share of random groupings of {data} with any discovery at FDR {FDR}\n{rates}\n")
+        if options.da_clusters:
+            print(
+                "DA clusters:", np.mean(list(null_of_da_clusters(cells, options.da_clusters, rng)))
+            )

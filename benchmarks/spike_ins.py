@@ -11,7 +11,8 @@ import anndata
 import numpy as np
 import tasks
 
-from cytovi_workflow.analyses.differential.design import Design, designs
+from cytovi_workflow.analyses.differential.design import designs
+from cytovi_workflow.analyses.differential.units import Design
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.config.populations import Clustering
@@ -22,6 +23,7 @@ SIZES = [0.005, 0.01, 0.02, 0.05, 0.1]
 COMPARISON = Comparison(column="group", test="1", reference="0")
 tasks.TASKS |= {
     "krieg_pd1": replace(tasks.KRIEG, cells_per_file=20_000),
+    "rapid_gbm": tasks.Task("rapid_gbm", 5000),
     "hipc_tcell": replace(tasks.HIPC, samples=".*"),
 }
 

@@ -104,7 +104,10 @@ def test_cell_types_are_tested_in_several_groups(demo, samples, obs, annotated, 
     asked = Comparison(column="stage", reference="healthy")
     abundance, state = ([tmp_path / f"{name}{n}.tsv" for n in "01"] for name in "as")
     clusters, cell_types = demo / "results/work/summary/clusters.npz", annotated / "cell_types.tsv"
-    compare.run("stage", asked, sheet, clusters, abundance, state, tmp_path / "s", cell_types)
+    cells = demo / "results/work/cells.h5ad"
+    compare.run(
+        "stage", asked, sheet, cells, clusters, abundance, state, tmp_path / "s", cell_types
+    )
     top = table(abundance[1]).head(2)
     assert set(top["cell_type"]) == {ENRICHED}
     assert set(top["contrast"]) == {"early vs healthy", "late vs healthy"}

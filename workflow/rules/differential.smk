@@ -1,5 +1,36 @@
-from cytovi_workflow.sheets.levels import sheet_of
+from cytovi_workflow.sheets.levels import compared_columns, comparison_sheet
+from cytovi_workflow.sheets.levels import expression_sheet, sheet_of
 from cytovi_workflow.pipeline.safe_names import with_safe_names
+
+
+rule sample_view:
+    input:
+        cells=CELLS,
+        summaries=["<results>/work/summary/clusters.npz"],
+    output:
+        section=figures("<results>/figures/samples", "Samples"),
+    log:
+        "<logs>/sample_view.log",
+    benchmark:
+        "<logs>/benchmarks/sample_view.tsv"
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        **needs(2000, 10),
+    params:
+        **step(
+            "sample_view",
+            sheet=sheet_of(SAMPLES),
+            columns=CONFIG.report.samples_by
+            or compared_columns(SAMPLES, CONFIG.comparisons.values()),
+            levels=["cluster"],
+        ),
+    shell:
+        "{params.command} {log:q}"
+
+
+SECTIONS += ["<results>/figures/samples"]
 
 # A pair of rules per comparison: a wildcard would carry the user's text into Slurm's commands.
 for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
@@ -7,7 +38,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
     question = dict(
         name=name,
         comparison=comparison,
-        sheet=sheet_of(SAMPLES, [*comparison.columns, *comparison.within]),
+        sheet=comparison_sheet(SAMPLES, comparison),
     )
 
     rule:
@@ -16,6 +47,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
         input:
             **CELL_TYPES,
             **LABEL_SUMMARY,
+            cells=CELLS,
             clusters="<results>/work/summary/clusters.npz",
         output:
             abundance=[f"{tables}/abundance{suffix}.tsv" for suffix in TABLE_SUFFIXES],
@@ -107,14 +139,7 @@ if CONFIG.expression:
             **step(
                 "differential_expression",
                 contrasts=CONFIG.expression,
-                sheet=sheet_of(
-                    SAMPLES,
-                    [
-                        name
-                        for one in CONFIG.expression.values()
-                        for name in (one.column, *one.within)
-                    ],
-                ),
+                sheet=expression_sheet(SAMPLES, CONFIG.expression.values()),
                 seed=CONFIG.seed,
             ),
         shell:

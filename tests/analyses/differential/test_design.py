@@ -19,13 +19,21 @@ def samples(**columns):
     return found
 
 
+def baseline(cohort, settings):
+    """`a`, where the groups are letters and the settings name no level."""
+    is_named = {"column", "test", "reference"} & set(settings)
+    return {} if is_named or cohort[0].metadata["group"] != "a" else {"reference": "a"}
+
+
 def design(cohort, **settings):
-    (only,) = designs(sheet_of(cohort), Comparison(column="group", **settings))
+    (only,) = designs(
+        sheet_of(cohort), Comparison(**{"column": "group"} | baseline(cohort, settings) | settings)
+    )
     return only
 
 
 def problem(cohort, model_covariates=(), **settings):
-    comparison = Comparison(**{"column": "group"} | settings)
+    comparison = Comparison(**{"column": "group"} | baseline(cohort, settings) | settings)
     (message,) = design_problems(cohort, {"q": comparison}, model_covariates)
     return message
 
@@ -45,7 +53,7 @@ def test_confounding_with_batch_is_refused_with_the_cross_table():
 
 def test_one_batch_per_patient_is_not_confounding():
     found = design(samples(group="a a a b b b", batch="1 2 3 4 5 6"))
-    assert not found.terms
+    assert "batch" not in found.terms
     assert "Not adjusted for batch" in found.notes[0]
     one_run = samples(group="a a a b b b b b b b", batch="0 0 0 1 2 3 4 5 6 7")
     assert "cannot be told from 'batch'" in problem(one_run)
@@ -59,7 +67,7 @@ def test_files_of_one_donor_count_once():
 
 def test_donors_in_both_groups_are_paired_without_being_asked():
     found = design(samples(group="a b a b a b a", donor="1 1 2 2 3 3 4"))
-    assert list(found.terms) == ["donor"]
+    assert found.pairing == "donor"
     assert found.rows.tolist() == [0, 1, 2, 3, 4, 5]
     assert "'s6'" in found.notes[0]
 
@@ -93,6 +101,7 @@ def test_a_level_is_found_however_it_is_typed(levels, test):
         ({"test": "c"}, "'c' is not a level of 'group'. There are: 'a', 'b'"),
         ({"test": "a", "reference": "A"}, "both the test and the reference"),
         ({"column": "typo", "test": "a"}, "holds both 'a' and 'A'"),
+        ({"column": "group"}, "Which of 'a', 'b' in 'group' is the baseline?"),
         ({"column": "typo"}, "holds both"),
         ({"covariates": "sex"}, "cannot be told from 'sex'"),
         ({"covariates": "age"}, "should hold plain numbers, but has '>90'"),

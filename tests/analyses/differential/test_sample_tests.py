@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +6,9 @@ import pytest
 from scipy import special, stats
 
 from cytovi_workflow.analyses.differential import regression
-from cytovi_workflow.analyses.differential.design import basis, designs, overall_design
-from cytovi_workflow.analyses.differential.sample_tests import (
-    abundance,
-    abundance_table,
-    all_contrasts,
-    state_table,
-)
+from cytovi_workflow.analyses.differential.design import designs
+from cytovi_workflow.analyses.differential.results import compare
+from cytovi_workflow.analyses.differential.sample_tests import abundance, rank_tests, state
 from cytovi_workflow.populations.summary import Summary
 
 ORACLE = Path(__file__).parent / "oracle"
@@ -54,15 +49,12 @@ def test_abundance_agrees_with_edger(question):
 
 def test_moderated_regression_equals_limma(question):
     donors, limma = oracle("donors"), oracle("limma")
-    tested, nuisance = designs(*question(donors.to_dict("list")))[0].matrices()
-    sampling = 1 / donors["events"].to_numpy()
-    fits = [
-        regression.fit(values, sampling, 0, tested, basis(nuisance))._replace(sandwich=0)
-        for values in limma.filter(like="value.").to_numpy()
-    ]
-    ours = regression.moderated(fits, max_prior_df=np.inf)
+    (design,) = designs(*question({"group": donors["group"], "batch": np.arange(16) // 8}))
+    values = limma.filter(like="value.").to_numpy()[..., None]
+    fits = regression.fit(design.layout(), values, 0 * values, np.ones(values.shape[:2]))
+    ours = regression.moderated(fits, np.zeros(len(values)))
     ours["fdr"] = regression.false_discovery_rate(ours["p"])
-    np.testing.assert_allclose(ours, limma.iloc[:, :5], rtol=5e-3, atol=1e-4)
+    np.testing.assert_allclose(ours, limma.iloc[:, :5], rtol=1e-4)
 
 
 def test_intervals_cover_the_truth_and_the_null_is_calibrated(question):
@@ -98,7 +90,9 @@ def test_splitting_a_donor_into_files_changes_nothing(question):
     split = abundance(design, np.vstack([part, counts - part]), np.full(16, 1000))
     pd.testing.assert_frame_equal(split, whole)
     expected = stats.mannwhitneyu(counts[1::2, 0], counts[::2, 0]).pvalue
-    assert whole["p_mannwhitney"][0] == pytest.approx(expected)
+    assert rank_tests(design, np.vstack([part, counts - part]), np.full(16, 1000))[
+        0
+    ] == pytest.approx(expected)
 
 
 def test_many_panels_of_uneven_depth_cost_no_donors(question):
@@ -152,11 +146,9 @@ def test_state_finds_the_one_group_and_marker_that_moved(question):
     group = np.arange(15) % 3
     summary = simulated_summary(np.random.default_rng(0), [800] * 15, 0.6 * (group == 2))
     asked = question({"group": group}, reference=0)
-    table = all_contrasts(
-        partial(state_table, summary=summary), designs(*asked), overall_design(*asked)
-    )
+    table = compare(*asked, {"cluster": summary}).state
     called = table[table["fdr"] < 0.01]
-    assert called[["cluster", "marker", "contrast"]].values.tolist() == [["0", "CD3", "2 vs 0"]]
+    assert called[["population", "marker", "contrast"]].values.tolist() == [["0", "CD3", "2 vs 0"]]
     assert called["effect"].item() == pytest.approx(0.6, abs=0.15)
     assert called["fdr_any_group"].item() < 1e-3
 
@@ -168,26 +160,12 @@ def test_imputed_values_are_tested_only_on_request(question):
     shift = np.arange(12) % 2 * ~measured[:, 0] * 2.0
     summary = simulated_summary(np.random.default_rng(0), [800] * 12, shift, measured)
     (design,) = designs(*question({"group": np.arange(12) % 2}))
-    table = state_table(design, summary).set_index(["cluster", "marker"])
+    table = state(design, summary).set_index(["population", "marker"])
     assert set(table.index.get_level_values("marker")) == {"CD3", "CD8"}
     assert table.loc[("0", "CD3"), "donors_test"] == 3
     assert abs(table.loc[("0", "CD3"), "effect"]) < 0.3
-    table = state_table(design, summary, imputed=True)
+    table = state(design, summary, imputed=True)
     assert set(table["marker"][table["imputed"]]) == {"CD3", "CD4"}
-
-
-def test_merged_clusters_equal_one_cluster(question):
-    rng = np.random.default_rng(0)
-    apart, together = Summary.empty(6, list("012"), ["CD3"]), Summary.empty(6, ["B", "T"], ["CD3"])
-    apart.measured[:] = together.measured[:] = True
-    for row in range(6):
-        codes, values = rng.integers(3, size=200), rng.normal(size=(200, 1))
-        apart.add(row, codes, values)
-        together.add(row, (codes != 1).astype(int), values)
-    merged = apart.merged({"0": "T", "1": "B", "2": "T"})
-    (design,) = designs(*question({"group": np.arange(6) % 2}))
-    for test in (abundance_table, state_table):
-        pd.testing.assert_frame_equal(test(design, merged), test(design, together))
 
 
 def test_clusters_that_only_one_batch_has_are_calibrated(question):

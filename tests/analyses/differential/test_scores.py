@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -8,7 +6,7 @@ from cytovi_workflow.analyses.differential.agreement import icc, panel_agreement
 from cytovi_workflow.analyses.differential.da_clusters import da_clusters, shuffled_designs
 from cytovi_workflow.analyses.differential.design import designs
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.analyses.differential.scores import cell_scores, region_scores
+from cytovi_workflow.analyses.differential.scores import cell_scores, region_scorer
 from cytovi_workflow.config.differential import Abundance
 
 DONORS, CELLS = 12, 500
@@ -39,7 +37,7 @@ def test_a_score_does_not_give_away_its_own_donors_group(question):
     for group in np.random.default_rng(0).permuted(np.tile(GROUP, (100, 1)), axis=1):
         (design,) = designs(*question({"group": group}))
         honest.append(roc_auc_score(group[SAMPLE], cell_scores(design, regions, SAMPLE)))
-        with_own = region_scores(design, regions.counts)[regions.of_cell].mean(axis=1)
+        with_own = region_scorer(regions.counts)(design)[regions.of_cell].mean(axis=1)
         leaky.append(roc_auc_score(group[SAMPLE], with_own))
     assert 0.45 < np.mean(honest) < 0.55
     assert np.mean(leaky) > 0.65
@@ -58,8 +56,8 @@ def test_a_population_that_follows_batch_is_not_scored(question):
 
 
 def find(asked, regions, **settings):
-    scorer = partial(region_scores, counts=regions.counts)
-    return da_clusters(*asked, regions, scorer, Abundance(**settings), seed=0)
+    scorer = region_scorer(regions.counts)
+    return da_clusters(designs(*asked), regions, scorer, Abundance(**settings), seed=0)
 
 
 @pytest.mark.parametrize("method", ["kmeans", "leiden"])
@@ -87,17 +85,20 @@ def test_da_clusters_of_noise_are_not_significant(question):
 
 def test_shuffles_keep_pairs_batches_and_donors_whole(question):
     paired = question({"group": GROUP, "pair": np.arange(12) // 2}, paired_by="pair")
-    seen = np.array([one.tested[:, 0] for (one,) in shuffled_designs(*paired, 20, 0)])
-    assert (seen[:, ::2] + seen[:, 1::2] == 1).all()
+    seen = np.array([one.tested[:, 0] for one in shuffled_designs(*designs(*paired), 20, 0)])
+    np.testing.assert_allclose(seen[:, ::2], -seen[:, 1::2])
     assert len(np.unique(seen, axis=0)) > 10
     columns = {
         "group": list("aaabbc" * 4),
         "batch": list("xxyxyy" * 4),
         "donor": np.arange(24) % 12,
+        "visit": np.arange(24) // 12,
     }
-    for (one,) in shuffled_designs(*question(columns, test=["b", "c"]), 20, 0):
-        assert (one.tested[:12] == one.tested[12:]).all()
-        assert one.tested[np.array(columns["batch"]) == "x"].sum() == 4
+    (design,) = designs(*question(columns, test=["b", "c"], covariates="visit"))
+    for one in shuffled_designs(design, 20, 0):
+        of_sample = one.tested[one.unit][np.argsort(one.rows)]
+        assert (of_sample[:12] == of_sample[12:]).all()
+        assert of_sample[np.array(columns["batch"]) == "x"].sum() == 4
 
 
 def test_icc_equals_shrout_and_fleiss_worked_example():

@@ -6,50 +6,95 @@ from pydantic import Field, model_validator
 
 from cytovi_workflow.config.base import Names, Settings
 
+KEYS_OF_KIND = {
+    "column": {"test", "reference", "continuous", "interaction", "paired_by"},
+    "formula": {"term", "reference", "paired_by"},
+    "time": {"event", "strata"},
+}
 
-class Comparison(Settings):
-    """One question about the samples."""
+
+class Interaction(Settings):
+    """A second column, between whose levels the effect of the first is compared."""
 
     column: str
+    """The column of the sample sheet, such as the arm of a trial."""
+    test: Names = []
+    """The level, or pooled levels, in which a positive effect is larger. Default: each in turn."""
+    reference: Names = []
+    """The level, or pooled levels, to compare with. Default: a usual baseline, else the rest."""
+    continuous: bool = False
+    """The column holds numbers, and the change in the effect is per unit of it."""
+
+
+class Comparison(Settings):
+    """One question about the samples: a `column`, a `formula`, or survival by `time`."""
+
+    column: str | None = None
     """The column of the sample sheet to test. Samples where it is blank are left out."""
     test: Names = []
     """The level, or pooled levels, that a positive effect is higher in. Default: each in turn."""
     reference: Names = []
-    """The level, or pooled levels, to compare with. Default: all the rest."""
+    """The level, or pooled levels, to compare with. Default: a usual baseline such as `control`
+    or `pre`, else all the rest. With a `formula`, the baseline of each of its columns."""
     continuous: bool = False
     """The column holds numbers, and the effect is per unit of it."""
+    interaction: Interaction | None = None
+    """Test whether the effect of `column` differs between the levels of another column."""
+    formula: str | None = None
+    """A model as in R, such as `~ arm * visit + age`. It is parsed, and never run as code."""
+    term: str | None = None
+    """The term of the formula to test, such as `arm:visit`."""
+    time: str | None = None
+    """For survival: the column with the time to the event or to the last follow-up."""
+    event: str | None = None
+    """For survival: the column that says 1 or yes for an event, and 0 or no for censoring."""
+    strata: Names = []
+    """For survival: columns whose levels each have a baseline hazard of their own."""
     paired_by: str | None = None
-    """The column that pairs samples. Default: `donor`, if most donors are in both groups."""
+    """The column that pairs samples. Default: `donor`, if what is tested varies within most."""
     covariates: Names = []
     """Columns to adjust for. A column of numbers enters as a slope, any other by its levels."""
     categorical_covariates: Names = []
     """Columns to adjust for by their levels even though they hold numbers."""
     adjust_batch: bool = True
-    """Adjust for batch and panel where they can be estimated."""
+    """Adjust for batch, panel and technology where they can be estimated."""
     within: dict[str, Names] = {}
     """Use only samples with these levels, such as `{tissue: blood}`."""
     test_imputed: bool = False
     """Also test markers that a sample did not measure, on their imputed values."""
     min_cells: int = Field(default=5, ge=1)
-    """Cells that a donor needs in a cluster to enter that cluster's state tests."""
+    """Cells that a donor needs in a population to enter its state tests."""
     fdr: float = Field(default=0.05, gt=0, lt=1)
     """The false discovery rate at which figures and the report call a difference."""
 
     @model_validator(mode="after")
-    def _levels_make_sense(self) -> Self:
-        if self.continuous and (self.test or self.reference):
-            raise ValueError("a continuous comparison has no 'test' or 'reference' level")
-        if self.column in self.columns[1:]:
+    def _keys_go_together(self) -> Self:
+        kinds = [kind for kind in KEYS_OF_KIND if getattr(self, kind)]
+        if len(kinds) != 1:
+            raise ValueError("give one of 'column', 'formula' with 'term', or 'time' with 'event'")
+        (kind,) = kinds
+        for key in sorted(set().union(*KEYS_OF_KIND.values()) - KEYS_OF_KIND[kind]):
+            if getattr(self, key):
+                raise ValueError(f"'{key}' does not go with '{kind}'")
+        for key in KEYS_OF_KIND[kind] & {"term", "event"}:
+            if not getattr(self, key):
+                raise ValueError(f"'{kind}' needs '{key}' too")
+        for one in filter(None, [self, self.interaction]):
+            if one.continuous and (one.test or one.reference):
+                raise ValueError("a continuous comparison has no 'test' or 'reference' level")
+        if not self.formula and self.columns[0] in self.columns[1:]:
             raise ValueError(
-                f"'{self.column}' is tested, so it cannot also pair the samples or be a covariate"
+                f"'{self.columns[0]}' is tested, so it cannot also pair the samples, be a "
+                "covariate or be the interaction"
             )
         return self
 
     @property
     def columns(self) -> list[str]:
-        """The tested column, then those that the test adjusts for."""
-        pairing = [self.paired_by] if self.paired_by else []
-        return [self.column, *pairing, *self.covariates, *self.categorical_covariates]
+        """The columns that its keys name, the tested one first."""
+        second = self.interaction and self.interaction.column
+        named = filter(None, [self.column, second, self.time, self.event, self.paired_by])
+        return [*named, *self.strata, *self.covariates, *self.categorical_covariates]
 
 
 class Abundance(Settings):

@@ -87,5 +87,9 @@ def check_cohort(
 ) -> str:
     """The plan in words, or an error that lists every problem."""
     problems = input_problems(samples, settings, model, plan)
-    refuse(problems + design_problems(samples, comparisons, model.covariates))
+    measured = {
+        name: (own.technology, frozenset(marker_key(marker.name) for marker in own.markers))
+        for name, own in (plan.samples if plan and not problems else {}).items()
+    }
+    refuse(problems + design_problems(samples, comparisons, model.covariates, measured))
     return summarise(plan.samples) if plan else ""

@@ -13,6 +13,7 @@ from cytovi_workflow.pl._analyses import (
     trend_heatmap,
     trends,
 )
+from cytovi_workflow.pl._comparisons import donors, samples, volcano
 from cytovi_workflow.pl._correction import (
     before_and_after,
     biaxial,
@@ -28,6 +29,7 @@ __all__ = [
     "biaxial",
     "cleaning",
     "diffusion_map",
+    "donors",
     "drivers",
     "fold_changes",
     "genes",
@@ -36,6 +38,7 @@ __all__ = [
     "panels",
     "ranked_genes",
     "sample_distances",
+    "samples",
     "share_and_ratio",
     "shares",
     "training",
@@ -43,4 +46,5 @@ __all__ = [
     "tree",
     "trend_heatmap",
     "trends",
+    "volcano",
 ]

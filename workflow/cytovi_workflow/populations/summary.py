@@ -20,6 +20,10 @@ class Summary:
     """Sums, unlike medians, add up over a donor's files and over merged clusters."""
 
     groups: np.ndarray
+    names: np.ndarray
+    """Per group, a name to read."""
+    parents: np.ndarray
+    """Per group, its population one level up; empty at the top."""
     markers: np.ndarray
     events: np.ndarray
     """Per sample: all its events, also those in no group."""
@@ -32,10 +36,19 @@ class Summary:
     squares: np.ndarray
 
     @classmethod
-    def empty(cls, samples: int, groups: Sequence[str], markers: Sequence[str]) -> Self:
+    def empty(
+        cls,
+        samples: int,
+        groups: Sequence[str],
+        markers: Sequence[str],
+        names: Sequence[str] | None = None,
+        parents: Sequence[str] | None = None,
+    ) -> Self:
         shape = (samples, len(groups), len(markers))
         return cls(
             groups=np.array(groups, str),
+            names=np.array(groups if names is None else names, str),
+            parents=np.array([""] * len(groups) if parents is None else parents, str),
             markers=np.array(markers, str),
             events=np.zeros(samples),
             measured=np.zeros((samples, len(markers)), bool),
@@ -60,6 +73,8 @@ class Summary:
         return replace(
             self,
             groups=groups,
+            names=groups,
+            parents=np.full(len(groups), ""),
             counts=self.counts @ members.T,
             sums=members @ self.sums,
             squares=members @ self.squares,

@@ -1,6 +1,7 @@
 """Tools: each computes one analysis, and adds it to the AnnData or returns its tables."""
 
 from cytovi_workflow.tl._clinical import clinical
+from cytovi_workflow.tl._compare import Result, compare
 from cytovi_workflow.tl._expression import expression
 from cytovi_workflow.tl._integrate import Model, integrate
 from cytovi_workflow.tl._rna import impute_rna
@@ -8,7 +9,9 @@ from cytovi_workflow.tl._trajectory import trajectory
 
 __all__ = [
     "Model",
+    "Result",
     "clinical",
+    "compare",
     "expression",
     "impute_rna",
     "integrate",

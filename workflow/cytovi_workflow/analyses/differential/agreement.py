@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.analyses.differential.design import Design
+from cytovi_workflow.analyses.differential.units import Design
 
 
 def icc(values: np.ndarray, subject: np.ndarray) -> np.ndarray:

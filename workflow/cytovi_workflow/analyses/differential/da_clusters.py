@@ -7,31 +7,24 @@ the neighbourhoods instead of the cells makes that affordable.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from cytovi_workflow.analyses.differential.design import (
-    Design,
-    Sheet,
-    basis,
-    designs,
-    overall_design,
-)
+from cytovi_workflow.analyses.differential.layout import Projection
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
 from cytovi_workflow.analyses.differential.regression import false_discovery_rate
 from cytovi_workflow.analyses.differential.sample_tests import abundance
 from cytovi_workflow.analyses.differential.scores import unit_weights
-from cytovi_workflow.config.differential import Abundance, Comparison
+from cytovi_workflow.analyses.differential.units import Design
+from cytovi_workflow.analyses.differential.wording import ends
+from cytovi_workflow.config.differential import Abundance
 from cytovi_workflow.config.populations import Clustering
-from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.indicators import indicators
 from cytovi_workflow.core.keys import BATCH
 from cytovi_workflow.populations.clustering import leiden
-from cytovi_workflow.populations.summary import membership
-from cytovi_workflow.sheets import levels
 
 DA_CLUSTER = "da_cluster"
 LARGEST_SCORE = 6
@@ -68,81 +61,71 @@ def find_clusters(
     means = np.array([np.bincount(found, row) for row in scores]) / np.bincount(found)
     order = np.argsort(-means[0], kind="stable")
     of_region = np.argsort(order)[found]
-    counts = regions.core_counts @ membership(of_region, len(order)).T
+    counts = regions.core_counts @ indicators(of_region)
     return DaClusters(of_region, counts, means[:, order])
 
 
-def _strength(design: Design, counts: np.ndarray) -> np.ndarray:
+def _strength(design: Design, projection: Projection, counts: np.ndarray) -> np.ndarray:
     """Per cluster, the absolute partial correlation of its frequency with the tested column."""
-    events = counts.sum(axis=1)
-    root = np.sqrt(unit_weights(design.total(events)))[:, None]
-    tested, nuisance = design.matrices(events)
+    counts = design.total(counts)
     # The root evens out the variance of counts; the log, that of donors.
-    shares = design.total(counts) / np.maximum(design.total(events), 1)[:, None]
-    values = np.arcsinh(np.sqrt(shares * 1000))
-    columns, span = root * np.column_stack([tested, values]), basis(root * nuisance)
-    columns -= span @ (span.T @ columns)
+    values = np.arcsinh(np.sqrt(1000 * counts / np.maximum(counts.sum(axis=1), 1)[:, None]))
+    (columns,) = projection.residuals(np.column_stack([design.tested, values]))
     columns /= np.linalg.norm(columns, axis=0) + 1e-9
     return np.abs(columns[:, 0] @ columns[:, 1:])
 
 
-def shuffled_designs(
-    sheet: Sheet, comparison: Comparison, count: int, seed: int
-) -> Iterator[list[Design]]:
-    """The condition shuffled between donors of a batch or, if paired, within each pair."""
-    whole = overall_design(sheet, comparison) or designs(sheet, comparison)[0]
-    column = levels.find_name(comparison.column, sheet, "a column of the sample sheet")
+def shuffled_designs(design: Design, count: int, seed: int) -> Iterator[Design]:
+    """The tested column shuffled between donors of a batch or, if paired, turned round in pairs.
+
+    Contrasts of the same donors get the same shuffles.
+    """
+    rng = np.random.default_rng(seed)
+    is_plain = len(design.factors) < 2 and not design.pairing
+    tested = design.tested if is_plain else design.layout().unweighted().residuals(design.tested)[0]
+    batches = design.terms.get(BATCH, np.zeros((len(design.rows), 1)))
+    batches = np.logical_or.reduceat(batches, design.first_files)
     strata = defaultdict(list)
-    for unit, file in enumerate(whole.first_files):
-        batches = {sheet[BATCH][row] for row in whole.rows[whole.unit == unit]}
-        blocked = frozenset(batches if BATCH in whole.terms else ())
-        strata[whole.pair[file] if whole.pair else blocked].append(unit)
-    values = np.array(sheet[column], object)
-    of_unit, rng = values[whole.rows[whole.first_files]], np.random.default_rng(seed)
-    # Of pooled levels, a unit keeps only one, so the config's levels are given anew.
-    present = set(of_unit)
-    pooled = {
-        side: [
-            level for level in levels.find_levels(named, values, column, other) if level in present
-        ]
-        for side, named, other in [
-            ("test", comparison.test, comparison.reference),
-            ("reference", comparison.reference, comparison.test),
-        ]
-    }
-    comparison = comparison.model_copy(update=pooled)
+    for units in np.split(np.arange(len(tested)), np.flatnonzero(np.diff(design.block)) + 1):
+        strata[len(units), batches[units].any(axis=0).tobytes()].append(units)
+    alike = list(map(np.array, strata.values()))
     for _ in range(count):
-        for units in strata.values():
-            of_unit[units] = rng.permutation(of_unit[units])
-        values[whole.rows] = of_unit[whole.unit]
-        # A shuffle that happens to match a covariate would have been refused.
-        with suppress(WorkflowError):
-            yield designs(sheet | {column: list(values)}, comparison)
+        if design.pairing:
+            shuffled = tested * rng.choice([-1, 1], (design.block.max() + 1, 1))[design.block]
+        else:
+            shuffled = np.empty_like(tested)
+            for units in alike:
+                shuffled[units] = tested[rng.permutation(units)]
+        yield replace(design, tested=shuffled)
 
 
 def da_clusters(
-    sheet: Sheet,
-    comparison: Comparison,
+    contrasts: Sequence[Design],
     regions: Neighbourhoods,
     scorer: Scorer,
     settings: Abundance,
     seed: int,
 ) -> tuple[DaClusters, pd.DataFrame]:
     """The clusters, and one row for each of them and each contrast."""
+    events = regions.core_counts.sum(axis=1)
+    projections = [
+        Projection(design.layout(events), unit_weights(design.total(events))[None])
+        for design in contrasts
+    ]
 
     def procedure(contrasts: Sequence[Design]) -> tuple[DaClusters, np.ndarray]:
         clusters = find_clusters(regions, np.array(list(map(scorer, contrasts))), settings, seed)
-        return clusters, np.concatenate([_strength(one, clusters.counts) for one in contrasts])
+        pairs = zip(contrasts, projections, strict=True)
+        return clusters, np.concatenate([_strength(*pair, clusters.counts) for pair in pairs])
 
-    contrasts = designs(sheet, comparison)
     clusters, observed = procedure(contrasts)
-    shuffles = shuffled_designs(sheet, comparison, settings.permutations, seed)
-    null = np.concatenate([observed, *(procedure(shuffled)[1] for shuffled in shuffles)])
+    shuffles = (shuffled_designs(design, settings.permutations, seed) for design in contrasts)
+    null = np.concatenate([observed, *(procedure(one)[1] for one in zip(*shuffles, strict=True))])
     tables = []
     for design, scores in zip(contrasts, clusters.scores, strict=True):
         table = abundance(design, clusters.counts, clusters.counts.sum(axis=1))
-        table = table.drop(columns=["ci_low", "ci_high", "p", "p_mannwhitney"], errors="ignore")
-        lower, higher = design.groups or ["low values", "high values"]
+        table = table.drop(columns=["ci_low", "ci_high", "p", "p_proportional"], errors="ignore")
+        lower, higher = ends(design)
         about = {
             DA_CLUSTER: [f"DA{number}" for number in table.index],
             "contrast": design.name,

@@ -1,297 +1,219 @@
-"""From a comparison and the sample sheet to linear designs in which the donor is the unit."""
+"""From a comparison and the sample sheet to designs, or to the reason why there is none."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
+import pandas as pd
 
+from cytovi_workflow.analyses.differential import wording
+from cytovi_workflow.analyses.differential.adjustments import (
+    Adjustments,
+    check_sizes,
+    runs_of,
+    technical,
+)
+from cytovi_workflow.analyses.differential.formula import Side, coefficients
+from cytovi_workflow.analyses.differential.layout import independent
+from cytovi_workflow.analyses.differential.participants import Participants, numbered, term_columns
+from cytovi_workflow.analyses.differential.questions import (
+    Columns,
+    Question,
+    overall_question,
+    questions,
+)
+from cytovi_workflow.analyses.differential.units import MIN_EVENTS, Design, Survival
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.core.errors import WorkflowError, some
-from cytovi_workflow.core.keys import BATCH, DONOR, PANEL, SAMPLE
+from cytovi_workflow.core.indicators import indicators
+from cytovi_workflow.core.keys import BATCH, PANEL, SAMPLE, TECHNOLOGY
 from cytovi_workflow.sheets import levels
 from cytovi_workflow.sheets.levels import Sheet, sheet_of
 from cytovi_workflow.sheets.samples import Sample
 
-MIN_DONORS = 3
+LEAST_INFORMATION = 1 / 3
+Measured = Mapping[str, tuple[str, Hashable]]
+"""By sample: its technology, and its markers or the name of their panel."""
 
 
-@dataclass
-class Design:
-    """One contrast. A unit is all files of one donor in one group; other arrays are per file."""
-
-    name: str
-    groups: list[str]
-    """The reference first. Empty for a continuous column."""
-    rows: np.ndarray
-    """The rows of the sample sheet that take part."""
-    unit: np.ndarray
-    donor: list[str]
-    tested: np.ndarray
-    """An indicator of each group but the first, or the continuous value."""
-    terms: dict[str, np.ndarray] = field(default_factory=dict)
-    """The columns that each adjustment adds."""
-    pair: list[str] | None = None
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def first_files(self) -> np.ndarray:
-        """Per unit, the position of one of its files."""
-        return np.unique(self.unit, return_index=True)[1]
-
-    @property
-    def group(self) -> np.ndarray:
-        """Per unit, its index in `groups`; 0 if there are none."""
-        indicated = self.tested[self.first_files, : len(self.groups[1:])]
-        return (indicated @ np.arange(1, len(self.groups))).astype(int)
-
-    def total(self, per_sample: np.ndarray) -> np.ndarray:
-        """Sum an array with one row per sample of the sheet into one row per unit."""
-        sums = np.zeros((self.unit.max() + 1, *per_sample.shape[1:]))
-        np.add.at(sums, self.unit, per_sample[self.rows])
-        return sums
-
-    def matrices(self, events: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Per unit, the tested and the nuisance columns: the mean of its files that have events.
-
-        Weighting by events would turn chance differences in depth into terms to estimate.
-        """
-        weight = np.ones(len(self.rows)) if events is None else (events[self.rows] > 0) + 1e-12
-        mix = (self.unit == np.arange(self.unit.max() + 1)[:, None]) * weight
-        mix /= mix.sum(axis=1, keepdims=True)
-        return mix @ self.tested, mix @ np.column_stack(
-            [np.ones(len(weight)), *self.terms.values()]
-        )
+def measured_in(obs: pd.DataFrame) -> Measured:
+    firsts = obs.drop_duplicates(SAMPLE)[[SAMPLE, TECHNOLOGY, PANEL]].astype(str)
+    return {sample: (technology, panel) for sample, technology, panel in firsts.to_numpy()}
 
 
-def basis(columns: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the columns' span, in which aliased terms have dropped out."""
-    left, singular, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, singular > 1e-7 * singular.max(initial=0)]
-
-
-def residual_df(tested: np.ndarray, nuisance: np.ndarray) -> int | None:
-    """The residual degrees of freedom, or None if the nuisance columns explain a tested one."""
-    span = basis(nuisance)
-    rank = span.shape[1] + tested.shape[1]
-    norms = np.linalg.norm(tested, axis=0)
-    if not norms.all() or basis(np.column_stack([span, tested / norms])).shape[1] < rank:
-        return None
-    return len(tested) - rank
-
-
-def find_column(sheet: Sheet, name: str) -> list[str]:
-    return sheet[levels.find_name(name, sheet, "a column of the sample sheet")]
-
-
-def indicators(values: Sequence[object]) -> np.ndarray:
-    return np.array(
-        [[value == level for level in dict.fromkeys(values)] for value in values], float
+def with_panels(sheet: Sheet, measured: Measured) -> Sheet:
+    """Fill in the technologies and, where the sheet names none, the panels."""
+    found = [measured.get(name, ("", "")) for name in sheet[SAMPLE]]
+    panels = [f"panel{number + 1}" for number in numbered(markers for _, markers in found)]
+    technologies = [technology for technology, _ in found]
+    return (
+        sheet
+        | ({} if any(sheet[PANEL]) else {PANEL: panels})
+        | ({TECHNOLOGY: technologies} if any(technologies) else {})
     )
 
 
-def cross_table(title: str, down: Sequence[str], across: Sequence[str], donors: list[str]) -> str:
-    counts = Counter(
-        (row, column) for row, column, _ in set(zip(down, across, donors, strict=True))
+def _with_groups(design: Design, question: Question, compared: Mapping[str, list[int]]) -> Design:
+    """`compared` has each tested variable's levels, by number."""
+    files, variables = design.rows[design.first_files], question.variables
+    factors = {name: [variables[name].levels[i] for i in used] for name, used in compared.items()}
+    by_level = [name for name in compared if compared[name]]
+    cells = [cell[::-1] for cell in product(*(compared[name] for name in by_level[::-1]))]
+    number = {cell: index for index, cell in enumerate(cells)}
+    of_unit = np.array([variables[name].values[files] for name in by_level]).reshape(-1, len(files))
+    slopes = [variables[name].values[files] for name in compared if name not in by_level]
+    return replace(
+        design,
+        factors=factors,
+        groups=[
+            ", ".join(variables[name].levels[i] for name, i in zip(by_level, cell, strict=True))
+            for cell in cells
+            if cell
+        ],
+        group=np.array([number.get(tuple(cell), -1) for cell in of_unit.T]),
+        slope=np.prod(slopes, axis=0) if slopes else None,
     )
-    header = list(dict.fromkeys(across))
-    lines = [[title, *header]]
-    lines += [[row, *(str(counts[row, name]) for name in header)] for row in dict.fromkeys(down)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    return "\n    ".join([" Donors:", *body])
 
 
-def _numbers(name: str, values: list[str], advice: str = "") -> np.ndarray:
-    numbers = [levels.as_number(value) for value in values]
-    if wrong := {value for value, number in zip(values, numbers, strict=True) if number is None}:
+def _with_survival(design: Design, question: Question, runs: Mapping[str, np.ndarray]) -> Design:
+    if repeated := [donor for donor, count in Counter(design.donor).items() if count > 1]:
         raise WorkflowError(
-            f"'{name}' should hold plain numbers, but has {some(sorted(wrong))}.{advice}"
+            f"Donor {some(repeated)} has samples that differ in {some(question.variables)}. "
+            "Survival needs one value a donor: choose one visit with 'within'."
         )
-    return np.array(numbers, float)[:, None]
-
-
-def _covariate(name: str, values: list[str], categorical: bool) -> np.ndarray:
-    numeric = sum(levels.as_number(value) is not None for value in values)
-    if categorical or name.casefold() in (BATCH, PANEL, DONOR) or numeric <= len(values) / 2:
-        return indicators([levels.spelling_key(value) for value in values])
-    numbers = _numbers(name, values, " If they are levels, list it in categorical_covariates.")
-    return (numbers - numbers.mean()) / (numbers.std() or 1)
-
-
-def _usable_rows(sheet: Sheet, comparison: Comparison) -> list[int]:
-    rows = list(range(len(sheet[SAMPLE])))
-    for name, wanted in comparison.within.items():
-        values = find_column(sheet, name)
-        kept = levels.find_levels(wanted, values, name)
-        rows = [row for row in rows if values[row] in kept]
-    return rows
-
-
-def _donors(sheet: Sheet, comparison: Comparison) -> list[str]:
-    donors = sheet.get(DONOR) or find_column(sheet, comparison.paired_by or SAMPLE)
-    named = zip(donors, sheet[SAMPLE], strict=True)
-    return [sample if levels.is_missing(donor) else donor for donor, sample in named]
-
-
-def _in_several_groups(keys: Sequence[str], group_of: Mapping[int, str]) -> set[int]:
-    """The rows whose key occurs in more than one group."""
-    seen = defaultdict(set)
-    for row, group in group_of.items():
-        seen[keys[row]].add(group)
-    return {row for row in group_of if len(seen[keys[row]]) > 1}
-
-
-def _design(
-    sheet: Sheet, comparison: Comparison, name: str, groups: list[str], group_of: dict[int, str]
-) -> Design:
-    """`group_of` gives each usable row's group, or its number as text."""
-    notes, donors = [], _donors(sheet, comparison)
-
-    def keep_only(rows: set[int], reason: str) -> None:
-        if dropped := [row for row in group_of if row not in rows]:
-            notes.append(f"Left out, {reason}: {some(sheet[SAMPLE][r] for r in dropped)}.")
-            for row in dropped:
-                del group_of[row]
-
-    def column(name: str) -> list[str]:
-        values = find_column(sheet, name)
-        return [values[row] for row in group_of]
-
-    for needed in comparison.columns[1:]:
-        blank = map(levels.is_missing, find_column(sheet, needed))
-        keep_only({row for row, gap in enumerate(blank) if not gap}, f"with no '{needed}'")
-
-    pairings = {}
-    if comparison.paired_by:
-        pairings[comparison.paired_by] = find_column(sheet, comparison.paired_by)
-    repeated = {donors[row] for row in _in_several_groups(donors, group_of)}
-    if 2 * len(repeated) > len({donors[row] for row in group_of}):
-        pairings.setdefault(DONOR, donors)
-    elif repeated and groups and not pairings:
-        notes.append(f"Not paired, since few donors are in both groups: {some(sorted(repeated))}.")
-    for pairing, keys in pairings.items():
-        if not (partnered := _in_several_groups(keys, group_of)):
-            raise WorkflowError(
-                f"It is paired, but no value of '{pairing}' is in both groups. For groups of "
-                "different donors, leave paired_by out."
-            )
-        keep_only(partnered, f"with no partner in '{pairing}'")
-
-    donor, group = [donors[row] for row in group_of], list(group_of.values())
-    shown = group if groups else ["all"] * len(group)
-    table = cross_table(BATCH, column(BATCH), shown, donor)
-    sizes = Counter(side for side, _ in set(zip(shown, donor, strict=True)))
-    for side in groups or ["all"]:
-        if sizes[side] < MIN_DONORS:
-            raise WorkflowError(
-                " ".join([f"'{side}' has {sizes[side]} donors, and a test needs three.", *notes])
-                + table
-            )
-
-    # Without pairing, a donor's several values of a continuous column are averaged.
-    units = list(zip(donor, group if groups or pairings else shown, strict=True))
-    number = {unit: index for index, unit in enumerate(dict.fromkeys(units))}
-    design = Design(
-        name=name,
-        groups=groups,
-        rows=np.array(list(group_of)),
-        unit=np.array([number[unit] for unit in units]),
-        donor=donor,
-        tested=(np.array(group)[:, None] == np.array(groups[1:])).astype(float)
-        if groups
-        else _numbers(comparison.column, group),
-        notes=notes,
+    files = design.rows[design.first_files]
+    time, event = (question.variables[name].values[files] for name in question.outcome)
+    keys = [question.variables[name].values[files] for name in question.strata]
+    stratum = numbered(
+        zip(0 * time, *keys, *(runs_of(design, one) for one in runs.values()), strict=True)
     )
-    if residual_df(*design.matrices()) is None:
-        raise WorkflowError(f"'{comparison.column}' is the same in all its donors.")
+    held = [term_columns(question, term, files) for term in question.terms]
+    covariates = independent(np.column_stack([np.ones(len(files)), *held]))
+    at_risk = (time >= time[:, None]) & (stratum == stratum[:, None])
+    informative, needed = int(event @ (at_risk.sum(axis=1) > 1)), MIN_EVENTS + covariates.shape[1]
+    if informative < needed:
+        raise WorkflowError(
+            f"'{question.outcome[1]}' has {informative} events while another donor of the same "
+            f"stratum is at risk, and this model needs {needed}."
+        )
+    log_rank = event - (event / at_risk.sum(axis=1)) @ at_risk
+    return replace(
+        design, tested=log_rank[:, None], survival=Survival(time, event, stratum, covariates)
+    )
 
-    def adjust(term: str, values: list[str], columns: np.ndarray) -> None:
-        design.terms[term] = columns
-        freedom = residual_df(*design.matrices())
-        if freedom is None:
-            raise WorkflowError(
-                f"'{comparison.column}' cannot be told from '{term}'."
-                + cross_table(term, values, group, donor)
+
+def _whole(
+    sheet: Sheet, comparison: Comparison, question: Question
+) -> tuple[Design, list[str], list[str]]:
+    """The design that tests all of the term's columns at once, its adjustments and its strata."""
+    who = Participants(sheet, question, comparison.paired_by)
+    every = {name: list(range(len(question.variables[name].levels))) for name in question.tested}
+    design = _with_groups(who.design(), question, every)
+    check_sizes(design, sheet, question)
+    runs, strata = technical(design, sheet, question), []
+    batches = np.array(sheet[BATCH])
+    if BATCH not in {*runs, *question.variables} and len(set(batches[design.rows])) > 1:
+        # The few donors who share an unadjusted batch are not independent.
+        who.tie_by(batches)
+        design = _with_groups(who.design(), question, every)
+    if question.outcome:
+        runs = runs if comparison.adjust_batch else {}
+        design = _with_survival(design, question, runs)
+        varying = [name for name in runs if len(set(runs_of(design, runs[name]))) > 1]
+        runs, strata = {}, [*question.strata, *varying]
+    adjustments = Adjustments(design, question)
+    for name, sets in who.sets.items():
+        adjustments.add(name, indicators(sets[design.rows]), [])
+    for term in question.terms:
+        if term != question.tested:
+            shown = (
+                np.array(sheet[term[0]])[design.rows] if term[0] in sheet and not term[1:] else []
             )
-        if freedom < 1:
-            raise WorkflowError(f"There are too few donors to adjust for '{term}' too.{table}")
-
-    for pairing, keys in pairings.items():
-        pair = [keys[row] for row in group_of]
-        if pair != design.pair:
-            design.pair = pair
-            adjust(pairing, pair, indicators(pair))
-    for term in (BATCH, PANEL):
-        values = column(term)
-        if _is_private(values, design):
-            notes.append(f"Not adjusted for {term}: nearly every donor has its own.")
-        elif len(set(values)) > 1:
-            adjust(term, values, indicators(values))
-            if not comparison.adjust_batch:
-                del design.terms[term]
-    for term in comparison.covariates + comparison.categorical_covariates:
-        by_level = term in comparison.categorical_covariates
-        adjust(term, column(term), _covariate(term, column(term), by_level))
-    return design
+            adjustments.add(":".join(term), term_columns(question, term, design.rows), shown)
+    before = adjustments.information
+    for name, values in runs.items():
+        adjustments.add(name, indicators(values), values, comparison.adjust_batch)
+    if runs and adjustments.information < LEAST_INFORMATION * before:
+        design.notes.append(
+            f"'{adjustments.tested}' mostly goes with {wording.joined(list(runs))}, so few donors "
+            "decide the result."
+        )
+    parts = {":".join(term) for term in question.terms if set(term) & set(question.tested)}
+    return design, [name for name in adjustments.effective if name not in parts], strata
 
 
-def _is_private(batches: list[str], design: Design) -> bool:
-    """Whether nearly every unit has its own batches, whose effect is then part of their spread."""
-    of_unit = defaultdict(set)
-    for unit, batch in zip(design.unit, batches, strict=True):
-        of_unit[unit].add(batch)
-    sizes = Counter(map(frozenset, of_unit.values())).values()
-    smallest_group = np.bincount(design.group).min()
-    return len(sizes) > len(of_unit) * 2 / 3 and max(sizes) <= max(2, smallest_group / 3)
+def _compared(sides: Sequence[Side]) -> dict[str, list[int]]:
+    return {
+        name: [] if level is None else [0, level] if is_contrast else [level]
+        for name, level, is_contrast in sides
+    }
+
+
+def _unused(sheet: Sheet, comparison: Comparison, asked: Sequence[Question]) -> list[str]:
+    """A note on the samples of levels that no contrast has."""
+    lost = set(np.flatnonzero(Columns(sheet, comparison.within).kept)).difference(
+        *(one.rows for one in asked)
+    )
+    found = (
+        " / ".join(sheet[name][row] or "blank" for name in asked[0].tested) for row in sorted(lost)
+    )
+    return [f"Left out, as not compared: {len(lost)} samples, of {some(found)}."] if lost else []
 
 
 def designs(sheet: Sheet, comparison: Comparison) -> list[Design]:
     """One design per contrast that the comparison asks for."""
-    values, rows = find_column(sheet, comparison.column), _usable_rows(sheet, comparison)
-    if comparison.continuous:
-        numbers = {row: values[row] for row in rows if not levels.is_missing(values[row])}
-        return [_design(sheet, comparison, f"per unit of {comparison.column}", [], numbers)]
-    found = []
-    for test, reference in levels.contrasts(
-        [values[row] for row in rows], comparison.test, comparison.reference, comparison.column
-    ):
-        groups = [levels.side_name(reference), levels.side_name(test)]
-        if groups[0] == groups[1]:
-            groups = [" + ".join(reference), " + ".join(test)]
-        side = dict.fromkeys(reference, groups[0]) | dict.fromkeys(test, groups[1])
-        group_of = {row: side[values[row]] for row in rows if values[row] in side}
-        found.append(_design(sheet, comparison, f"{groups[1]} vs {groups[0]}", groups, group_of))
+    found, asked = [], questions(sheet, comparison)
+    for question in asked:
+        whole, adjusted, strata = _whole(sheet, comparison, question)
+        whole.notes += _unused(sheet, comparison, asked)
+        every = coefficients(question.tested, question.terms, question.variables)
+        for column, sides in enumerate(every):
+            design = _with_groups(whole, question, _compared(sides))
+            design.tested = whole.tested[:, [column]]
+            design.terms = whole.terms | {"": np.delete(whole.tested, column, 1)[whole.unit]}
+            design.name = (
+                wording.contrast_name(design.factors) or f"hazard of {question.outcome[1]}"
+            )
+            design.sentence = wording.sentence(
+                design, question, comparison.within, adjusted, strata
+            )
+            found.append(design)
     return found
 
 
 def overall_design(sheet: Sheet, comparison: Comparison) -> Design | None:
-    """Whether any of three or more groups differs, if the comparison names no test level."""
-    values = find_column(sheet, comparison.column)
-    rows = [row for row in _usable_rows(sheet, comparison) if not levels.is_missing(values[row])]
-    groups = sorted({values[row] for row in rows})
-    if comparison.continuous or comparison.test or len(groups) < 3:
+    """Whether any of the term's contrasts differs, if it has several and none is singled out."""
+    question = overall_question(sheet, comparison)
+    if not question or len(coefficients(question.tested, question.terms, question.variables)) < 2:
         return None
-    return _design(sheet, comparison, "any difference", groups, {row: values[row] for row in rows})
+    try:
+        return replace(_whole(sheet, comparison, question)[0], name=wording.ANY_DIFFERENCE)
+    except WorkflowError:
+        # Levels that are too small alone may still be pooled into a reference.
+        return None
 
 
 def design_problems(
     samples: Sequence[Sample],
     comparisons: Mapping[str, Comparison],
     model_covariates: Sequence[str],
+    measured: Measured | None = None,
 ) -> list[str]:
     """One message per comparison that cannot be tested."""
-    sheet, problems = sheet_of(samples), []
+    sheet, problems = with_panels(sheet_of(samples), measured or {}), []
     removed = {levels.spelling_key(name) for name in model_covariates}
     for name, comparison in comparisons.items():
         try:
-            if levels.spelling_key(comparison.column) in removed:
-                raise WorkflowError(
-                    f"'{comparison.column}' is a covariate of the model, which would remove the "
-                    "very effect to be tested. Take it out of the model's covariates."
-                )
+            question = questions(sheet, comparison)[0]
+            for column in [*question.tested, *question.outcome]:
+                if levels.spelling_key(column) in removed:
+                    raise WorkflowError(
+                        f"'{column}' is a covariate of the model, which would remove the very "
+                        "effect to be tested. Take it out of the model's covariates."
+                    )
             designs(sheet, comparison)
-            overall_design(sheet, comparison)
         except WorkflowError as error:
             problems.append(f"Comparison '{name}': {error}")
     return problems

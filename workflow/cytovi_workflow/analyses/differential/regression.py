@@ -1,141 +1,173 @@
-"""Regression on donors whose values carry both donor-to-donor and sampling variance.
+"""Moderated t and F tests on donors whose values carry donor-to-donor and sampling variance.
 
-Variances are estimated without the tested columns, so the weights never see the groups. That is
-what keeps the tests calibrated in small cohorts.
+Weights are estimated without the tested columns, so they never see the groups. That is what keeps
+the tests calibrated in small cohorts. Arrays are populations by units by features.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
-from statsmodels.regression.linear_model import WLS
 
-from cytovi_workflow.analyses.differential.design import basis
+from cytovi_workflow.analyses.differential.layout import Layout, Projection
 
-MAX_PRIOR_DF = 4.0
-"""Limits the pull towards the common variance, which understates that of erratic clusters."""
+ESTIMATES = ["effect", "ci_low", "ci_high", "p"]
 PRIOR_COUNT = 0.25
-TINY = 1e-8
+TINY = 1e-10
 
 
 class Fit(NamedTuple):
-    """One weighted least-squares fit. Variances are those of a donor of average weight."""
+    """One entry per test. Variances are those of one donor, of those that decide the effect."""
 
-    effect: float
-    unscaled: float
-    """The effect's variance over the residual variance."""
-    explained: float
+    effect: np.ndarray
+    unscaled: np.ndarray
+    """The effect's variance over a donor's."""
+    explained: np.ndarray
     """The mean square of the tested columns."""
-    tested: int
-    variance: float
-    df: float
-    floor: float
+    spread: np.ndarray
+    """A donor's variance, as a matrix over the tested columns."""
+    df: np.ndarray
+    floor: np.ndarray
     """The variance that sampling cells alone would give."""
-    sandwich: float
-    """The residual variance among the donors that decide the effect (HC2)."""
 
 
 def donor_variance(
-    values: np.ndarray, sampling: np.ndarray, nuisance: np.ndarray, weights: np.ndarray
+    projection: Projection, values: np.ndarray, sampling: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Per column of `values`, a moment estimate of the variance between donors; and residuals."""
-    root = np.sqrt(weights)[:, None]
-    span = basis(root * nuisance)
-    residuals = root * values - span @ (span.T @ (root * values))
-    share = weights * (1 - np.square(span).sum(axis=1))
-    excess = np.square(residuals).sum(axis=0) - share @ sampling
-    return np.maximum(excess / share.sum(), 0), residuals / root
+    """A moment estimate of the variance between donors, and the weighted residuals."""
+    residuals, share = projection.residuals(values), projection.root**2 * projection.freedom
+    excess = (np.square(residuals) - share * sampling).sum(axis=1, keepdims=True)
+    return np.maximum(excess / np.maximum(share.sum(axis=1, keepdims=True), TINY), 0), residuals
 
 
-def fit_counts(counts: np.ndarray, totals: np.ndarray, tested: np.ndarray, span: np.ndarray) -> Fit:
-    """A binomial model with a normal donor effect, fitted by penalised quasi-likelihood."""
+def log_odds(
+    layout: Layout, counts: np.ndarray, totals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Working log odds of a binomial model with a normal donor effect, by penalised
+    quasi-likelihood; their sampling variances; and their weights.
+
+    Unlike the log of a count, they are not biased by a sample's depth.
+    """
+    present = totals > 0
     # In proportion to depth, so that it favours no group.
-    prior = PRIOR_COUNT * totals / totals.mean()
-    counts, totals = counts + prior, totals + 2 * prior
-    pooled = counts.sum() / totals.sum()
-    strength = 0.5 / min(pooled, 1 - pooled)
-    fitted, between = special.logit((counts + strength * pooled) / (totals + strength)), 0.3
+    prior = PRIOR_COUNT * totals / totals.mean(axis=1, keepdims=True, where=present)
+    counts, totals = counts + prior, np.where(present, totals + 2 * prior, 1)
+    pooled = counts.sum(axis=1, keepdims=True) / (totals * present).sum(axis=1, keepdims=True)
+    strength = 0.5 / np.minimum(pooled, 1 - pooled)
+    fitted = special.logit((counts + strength * pooled) / (totals + strength))
+    between = np.full_like(pooled, 0.3)
     for _ in range(15):
         share = special.expit(fitted)
         sampling = 1 / (totals * share * (1 - share))
         working = fitted + (counts - totals * share) * sampling
-        weights = 1 / (between + sampling)
-        estimate, residuals = donor_variance(working[:, None], sampling[:, None], span, weights)
-        step = working - sampling * weights * residuals[:, 0] - fitted
-        fitted = np.clip(fitted + np.clip(step, -2, 2), -25, 25)
-        between = (between + estimate[0]) / 2
-        if np.abs(step).max() < 0.003 and abs(estimate[0] - between) <= 0.02 * (
-            between + sampling.min()
-        ):
-            break
-    found = fit(working, sampling, between, tested, span)
-    # Donors in whom next to no cells are expected fit perfectly, and say nothing of the variance.
-    idle = np.clip(1 + prior - 1 / sampling, 0, 1)
-    df = max(found.df - idle @ (1 - np.square(span).sum(axis=1)), 1)
-    return found._replace(variance=found.variance * found.df / df, df=df)
+        weights = present / (between + sampling)
+        projection = Projection(layout, weights[..., 0])
+        estimate, residuals = donor_variance(projection, working, sampling)
+        error = sampling * weights * residuals / np.maximum(projection.root, TINY)
+        fitted = np.clip(fitted + present * np.clip(working - error - fitted, -2, 2), -25, 25)
+        between = (between + estimate) / 2
+    return working, sampling, weights[..., 0]
 
 
-def fit(
-    values: np.ndarray, sampling: np.ndarray, between: float, tested: np.ndarray, span: np.ndarray
-) -> Fit:
-    """`span` is a basis of the nuisance columns."""
-    weights = 1 / (between + sampling + TINY)
-    weights /= weights.mean()
-    model = WLS(values, np.column_stack([tested, span]), weights, hasconst=False).fit()
-    count = tested.shape[1]
-    effects, unscaled = model.params[:count], model.normalized_cov_params[:count, :count]
-    influence = model.model.pinv_wexog
-    leverage = np.einsum("ij,ji->i", model.model.wexog, influence)
-    decides = np.square(influence[:count]).sum(axis=0)
+def _variance_ratio(layout: Layout, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The variance between donors over that within them: a population's median over features."""
+    full = replace(layout, nuisance=np.column_stack([layout.tested, layout.nuisance]))
+    squares = []
+    for paired in (False, True):
+        projection = Projection(replace(full, paired=paired), weights)
+        df = projection.freedom.sum(axis=1)
+        squares.append(np.square(projection.residuals(values)).sum(axis=1) / np.maximum(df, 1))
+    ratio = np.median(squares[0] / (squares[1] + TINY), axis=1) - 1
+    return np.where(df[:, 0] > 0.5, np.clip(ratio, 0, 1000), 1)
+
+
+def fit(layout: Layout, values: np.ndarray, sampling: np.ndarray, weights: np.ndarray) -> Fit:
+    """Generalised least squares, with a random effect for donors that repeat but are not paired."""
+    repeats = not layout.paired and layout.sizes.max() > 1
+    ratio = _variance_ratio(layout, values, weights) if repeats else None
+    projection = Projection(layout, weights, ratio)
+    contrast, sandwich = projection.contrast, projection.sandwich()
+    count, adjusted = contrast.shape[2], projection.residuals(values)
+    along = contrast.mT @ adjusted
+    residuals = adjusted - contrast @ along
+    scores = layout.block_sums(sandwich.weights[:, :, None] * residuals[..., None])
+    influence = np.square(projection.root * projection.decorrelated(contrast)).mean(axis=2)
+    size = np.maximum(influence.sum(axis=1), TINY)[:, None]
+    tested = projection.residuals(layout.tested[:, :1])
+    length = np.maximum(np.square(tested).sum(axis=1), TINY)
+    effect = (tested * adjusted).sum(axis=1) / length
     return Fit(
-        effect=effects[0],
-        unscaled=unscaled[0, 0],
-        explained=effects @ np.linalg.solve(unscaled, effects) / count,
-        tested=count,
-        variance=model.scale,
-        df=model.df_resid,
-        floor=float(np.mean(weights * sampling)),
-        sandwich=np.average(model.wresid**2 / np.maximum(1 - leverage, TINY), weights=decides),
+        effect=effect.ravel(),
+        unscaled=np.broadcast_to(size / length, effect.shape).ravel(),
+        explained=(np.square(along).mean(axis=1) / size).ravel(),
+        spread=(np.einsum("pbfi,pbfj->pfij", scores, scores) / size[..., None, None]).reshape(
+            -1, count, count
+        ),
+        df=np.repeat(sandwich.df, values.shape[2]),
+        floor=((influence[..., None] * sampling).sum(axis=1) / size).ravel(),
     )
 
 
-def variance_prior(variances: np.ndarray, df: np.ndarray) -> tuple[float, float]:
-    """The location and degrees of freedom of limma's prior, from the moments of log variances."""
-    if len(variances) < 3:
-        return 0.0, 0.0
-    logs = np.log(variances) - special.digamma(df / 2) + np.log(df / 2)
-    excess = logs.var(ddof=1) - special.polygamma(1, df / 2).mean()
-    if excess <= special.polygamma(1, 1e6):
-        return float(variances.mean()), np.inf
+def _trend(logs: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """The log variance to expect: that of sampling, plus one variance between donors for all."""
+
+    def excess(between: float) -> float:
+        return float(np.mean(logs - np.log(between + floor)))
+
+    lowest = TINY * np.exp(logs.mean())
+    between = lowest
+    if excess(lowest) > 0:
+        between = optimize.brentq(excess, lowest, 2 * np.exp(logs.mean()), xtol=lowest)
+    return np.log(between + floor) + excess(between)
+
+
+def variance_prior(
+    variance: np.ndarray, df: np.ndarray, floor: np.ndarray, family: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The location and degrees of freedom of limma's prior, with a trend for each family."""
+    prior, prior_df = np.zeros((2, len(df)))
+    usable = (variance > TINY) & (df > 0)
+    families = [usable & (family == one) for one in np.unique(family)]
+    families = [members for members in families if members.sum() >= 3]
+    if not families:
+        return prior, prior_df
+    logs, used = np.zeros(len(df)), np.any(families, axis=0)
+    logs[used] = np.log(variance[used] * df[used] / 2) - special.digamma(df[used] / 2)
+    for members in families:
+        prior[members] = _trend(logs[members], floor[members])
+        prior_df[members] = df[members].sum() - df[members]
+    scatter = np.square(logs - prior).sum() / (used.sum() - len(families))
+    excess = max(scatter - special.polygamma(1, df[used] / 2).mean(), 1e-5)
     half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-6, 1e6)
-    return float(np.exp(logs.mean() + special.digamma(half) - np.log(half))), 2 * half
+    return used * np.exp(prior + special.digamma(half)) / half, np.minimum(prior_df, 2 * half)
 
 
-def moderated(fits: Sequence[Fit], max_prior_df: float = MAX_PRIOR_DF) -> pd.DataFrame:
-    """Effect, 95% interval and p of fits on one scale, their variances shrunk together."""
-    columns = np.array(fits).reshape(-1, len(Fit._fields)).T
-    effect, unscaled, explained, tested, variance, df, floor, sandwich = columns
-    # Guards against a small group, or heavy donors, that vary more than the rest.
-    inflation = np.maximum(1, sandwich / (variance + TINY))
-    varying = variance > TINY
-    prior, prior_df = variance_prior(variance[varying], df[varying])
-    prior_df = min(prior_df, max_prior_df)
-    shrunk = (df * variance + prior_df * prior) / (df + prior_df)
-    variance = np.max([inflation * shrunk, sandwich, floor + TINY], axis=0)
-    margin = stats.t.ppf(0.975, df + prior_df) * np.sqrt(variance * unscaled)
+def moderated(fits: Fit, family: np.ndarray) -> pd.DataFrame:
+    """Effect, 95% interval and p. Tests of one `family` are on one scale, and share a prior."""
+    count = fits.spread.shape[1]
+    own = np.einsum("tii->t", fits.spread) / count
+    prior, prior_df = variance_prior(own, fits.df, fits.floor, family)
+    df = np.where(fits.df > 0, fits.df + prior_df, np.nan)
+    spread = fits.df[:, None, None] * fits.spread + (prior_df * prior + TINY)[
+        :, None, None
+    ] * np.eye(count)
+    total = np.einsum("tii->t", spread)
+    # Greenhouse and Geisser's correction, for visits or groups that vary unequally.
+    evenness = total**2 / count / np.square(spread).sum(axis=(1, 2))
+    variance = np.maximum(total / count / df, fits.floor + TINY)
+    margin = stats.t.ppf(0.975, df) * np.sqrt(variance * fits.unscaled)
+    effect = np.where(fits.df > 0, fits.effect, np.nan)
+    p = stats.f.sf(fits.explained / variance, evenness * count, evenness * df)
     return pd.DataFrame(
-        {
-            "effect": effect,
-            "ci_low": effect - margin,
-            "ci_high": effect + margin,
-            "p": stats.f.sf(explained / variance, tested, df + prior_df),
-        }
+        np.column_stack([effect, effect - margin, effect + margin, p]), None, ESTIMATES
     )
 
 
-def false_discovery_rate(p: pd.Series) -> pd.Series:
-    """Benjamini and Hochberg's, over the tests that were made."""
+def false_discovery_rate(p: pd.Series, weights: pd.Series | None = None) -> pd.Series:
+    """Benjamini and Hochberg's over the tests that were made, weighted as by Genovese et al."""
     made = p.dropna().astype(float)
-    return pd.Series(stats.false_discovery_control(made), made.index).reindex(p.index)
+    weight = 1 if weights is None else weights[made.index] / weights[made.index].mean()
+    rate = stats.false_discovery_control((made / weight).clip(upper=1))
+    return pd.Series(np.maximum(rate, made), made.index).reindex(p.index)

@@ -1,9 +1,12 @@
 """The default label-free abundance score: a log2 ratio of donors' shares of nearby cells."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from cytovi_workflow.analyses.differential.design import Design, basis
+from cytovi_workflow.analyses.differential.layout import Projection, standardised
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
+from cytovi_workflow.analyses.differential.units import Design
 
 HALF_WEIGHT_EVENTS = 1000
 """A donor with this many events weighs half as much as a very deep one."""
@@ -15,37 +18,52 @@ def unit_weights(events: np.ndarray) -> np.ndarray:
     return events / (events + HALF_WEIGHT_EVENTS)
 
 
-def contrast_weights(
-    design: Design, events: np.ndarray, used: np.ndarray | float = 1
-) -> np.ndarray:
-    """Per unit, its weight in the regression estimate of the effect.
+class Shares:
+    """Each unit's shares of some regions, which a shuffle of the design does not change."""
 
-    The positive and the negative weights each sum to one, and make two mixtures of donors that
-    match in batch, pairs and covariates.
-    """
-    tested, nuisance = design.matrices(events)
-    root = np.sqrt(used * unit_weights(design.total(events)))
-    span = basis(root[:, None] * nuisance)
-    target = root * tested[:, 0]
-    weights = root * (target - span @ (span.T @ target))
-    size = np.abs(weights).sum() / 2
-    return weights / size if size > 1e-7 * np.abs(target).sum() else np.zeros_like(weights)
+    def __init__(self, design: Design, counts: np.ndarray) -> None:
+        """`counts` is samples by regions."""
+        self.layout = design.layout(counts.sum(axis=1))
+        counts = design.total(counts)
+        self.events = counts.sum(axis=1)
+        self.shares = counts / np.maximum(self.events, 1)[:, None]
+        self.squares = np.square(self.shares)
+        self.projection = Projection(self.layout, unit_weights(self.events)[None])
+
+    def scores(self, design: Design, used: np.ndarray | None = None) -> np.ndarray:
+        """One score per region, from the `used` units.
+
+        The units' weights in the regression estimate of the effect make two mixtures of donors,
+        a positive and a negative one, that match in batch, pairs and covariates.
+        """
+        projection = self.projection
+        if used is not None:
+            projection = Projection(self.layout, (used * unit_weights(self.events))[None])
+        weights = (projection.root * projection.residuals(standardised(design.tested))).ravel()
+        if (size := np.abs(weights).sum() / 2) < 1e-6:
+            return np.zeros(self.shares.shape[1])
+        sides = np.maximum([weights, -weights], 0) / size
+        prior = PRIOR_CELLS * np.sum((weights / size) ** 2 / np.maximum(self.events, 1)) / 2 + 1e-12
+        means = sides @ self.shares + prior
+        pooled = means.mean(axis=0)
+        spread = np.maximum(
+            sides.mean(axis=0) @ self.squares / pooled**2 - 1 + 2 * prior / pooled, 0
+        )
+        # The log of a mean of fewer donors is lower, which would count against the smaller group.
+        logs = np.log2(means) + np.log2(1 + np.outer(np.square(sides).sum(axis=1), spread)) / 2
+        return logs[0] - logs[1]
 
 
-def region_scores(design: Design, counts: np.ndarray, used: np.ndarray | float = 1) -> np.ndarray:
-    """One score per column of `counts` (samples by regions), from the `used` units."""
-    weights = contrast_weights(design, counts.sum(axis=1), used)
-    counts = design.total(counts)
-    totals = np.maximum(counts.sum(axis=1), 1)
-    shares = counts / totals[:, None]
-    prior = PRIOR_CELLS * np.sum(weights**2 / totals) / 2 + 1e-12
-    sides = np.maximum([weights, -weights], 0)
-    means = sides @ shares + prior
-    pooled = means.mean(axis=0)
-    spread = sides.mean(axis=0) @ np.square(shares / pooled - 1)
-    # The log of a mean of fewer donors is lower, which would count against the smaller group.
-    logs = np.log2(means) + np.log2(1 + np.outer(np.square(sides).sum(axis=1), spread)) / 2
-    return logs[0] - logs[1]
+def region_scorer(counts: np.ndarray) -> Callable[[Design], np.ndarray]:
+    """Scores the columns of `counts` for a comparison's contrasts, and for shuffles of them."""
+    shares: dict[str, Shares] = {}
+
+    def scores(design: Design) -> np.ndarray:
+        if design.name not in shares:
+            shares[design.name] = Shares(design, counts)
+        return shares[design.name].scores(design)
+
+    return scores
 
 
 def cell_scores(design: Design, regions: Neighbourhoods, sample: np.ndarray) -> np.ndarray:
@@ -53,19 +71,14 @@ def cell_scores(design: Design, regions: Neighbourhoods, sample: np.ndarray) -> 
 
     A cell is scored without its own donor, who would otherwise make it look like its own group.
     """
-    donor = np.unique(design.donor, return_inverse=True)[1]
     # Dealt out by group, so that no fold holds a whole group.
-    order = np.lexsort((donor, design.tested[:, 0]))
-    rank = {name: index for index, name in enumerate(dict.fromkeys(donor[order]))}
-    fold = np.array([rank[name] % MOST_FOLDS for name in donor])
-    folds = fold.max() + 1
+    order = np.lexsort((design.block, design.tested[:, 0], design.group))
+    rank = {name: index for index, name in enumerate(dict.fromkeys(design.donor[order]))}
+    fold = np.array([rank[name] % MOST_FOLDS for name in design.donor])
+    folds, shares = fold.max() + 1, Shares(design, regions.counts)
     scores = np.array(
-        [
-            region_scores(design, regions.counts, fold[design.first_files] != left_out)
-            for left_out in range(folds + 1)
-        ],
-        np.float32,
+        [shares.scores(design, fold != left_out) for left_out in range(folds + 1)], np.float32
     )
     fold_of_sample = np.full(len(regions.counts), folds)
-    fold_of_sample[design.rows] = fold
+    fold_of_sample[design.rows] = fold[design.unit]
     return scores[fold_of_sample[sample][:, None], regions.of_cell].mean(axis=1)

@@ -7,7 +7,7 @@ factor can be tabulated once and looked up.
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
-from cytovi_workflow.analyses.differential.design import Design
+from cytovi_workflow.analyses.differential.units import Design
 
 MOST_KNOTS = 768
 MERGE_ABOVE = 500
@@ -72,7 +72,10 @@ class SampleDensities:
 
     def ratio(self, design: Design, log_density: np.ndarray) -> np.ndarray:
         """The natural log of the test samples' median density over that of the reference."""
-        tested = design.tested[:, 0]
+        tested = design.tested
+        if len(design.factors) > 1:
+            tested = design.layout().unweighted().residuals(tested)
+        tested = tested.ravel()[design.unit]
         medians = []
         for side in (tested > tested.mean(), tested <= tested.mean()):
             rows = design.rows[side & self.has_cells[design.rows]]

@@ -8,16 +8,24 @@ import pandas as pd
 
 from cytovi_workflow.analyses.differential.agreement import panel_agreement
 from cytovi_workflow.analyses.differential.da_clusters import DA_CLUSTER, Scorer, da_clusters
-from cytovi_workflow.analyses.differential.design import Design, Sheet, designs, overall_design
+from cytovi_workflow.analyses.differential.design import (
+    designs,
+    measured_in,
+    overall_design,
+    with_panels,
+)
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.analyses.differential.scores import cell_scores, region_scores
+from cytovi_workflow.analyses.differential.scores import cell_scores, region_scorer
 from cytovi_workflow.analyses.differential.stock_score import SampleDensities
+from cytovi_workflow.analyses.differential.units import Design
 from cytovi_workflow.config.differential import Abundance, Comparison
 from cytovi_workflow.core import keys
+from cytovi_workflow.core.hdf5_names import hdf5_name
 from cytovi_workflow.formats.h5ad_parts import read_parts
 from cytovi_workflow.populations.profiles import measured_values, top_markers
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import comparison_figures as figures
+from cytovi_workflow.sheets.levels import Sheet
 from cytovi_workflow.sheets.tables import write_table
 
 PLOTTED_CELLS = 30_000
@@ -36,7 +44,7 @@ def _score(
     sample = pd.Index(sheet[keys.SAMPLE]).get_indexer(obs[keys.SAMPLE])
     if method == "neighbours":
         scores = [cell_scores(design, regions, sample) for design in contrasts]
-        return scores, partial(region_scores, counts=regions.counts)
+        return scores, region_scorer(regions.counts)
     mean, sd = read_parts(cells, f"obsm/{keys.LATENT}", f"obsm/{keys.LATENT_SD}")
     densities = SampleDensities(
         mean, sd, np.where(obs[keys.TOP_UP], -1, sample), len(regions.counts)
@@ -58,19 +66,17 @@ def run(
     counts: Path,
     section: Path,
 ) -> None:
+    obs, umap = read_parts(cells, "obs", f"obsm/{keys.UMAP}")
+    sheet = with_panels(sheet, measured_in(obs))
     regions, contrasts = Neighbourhoods.load(neighbourhoods), designs(sheet, comparison)
     scores, scorer = _score(cells, sheet, regions, contrasts, settings.score)
-    clusters, found = da_clusters(sheet, comparison, regions, scorer, settings, seed)
-    obs, umap = read_parts(cells, "obs", f"obsm/{keys.UMAP}")
+    clusters, found = da_clusters(contrasts, regions, scorer, settings, seed)
 
-    # HDF5 reads a slash in a column's name as a path.
     score_columns = {
-        design.name: f"da_score_{name}{f'_{design.name}' if contrasts[1:] else ''}".replace(
-            "/", "_"
-        )
+        design.name: hdf5_name(f"da_score_{name}{f'_{design.name}' if contrasts[1:] else ''}")
         for design in contrasts
     }
-    cluster_column = f"{DA_CLUSTER}_{name}".replace("/", "_")
+    cluster_column = hdf5_name(f"{DA_CLUSTER}_{name}")
     names = found[DA_CLUSTER].unique()
     of_cell = pd.Categorical.from_codes(clusters.of_region[regions.of_cell[:, 0]], names)
     per_cell = pd.DataFrame(dict(zip(score_columns.values(), scores, strict=True)), obs.index)
@@ -79,10 +85,8 @@ def run(
 
     about = top_markers(measured_values(cells), np.asarray(of_cell))
     about["main_cluster"] = pd.crosstab(of_cell, obs[keys.CLUSTER].to_numpy()).idxmax(axis=1)
-    # Files with other markers are other panels even where the sheet does not name them.
-    panels = obs.groupby(keys.SAMPLE, observed=True)[keys.PANEL].first().astype(str)
     whole = overall_design(sheet, comparison) or contrasts[0]
-    agreement = panel_agreement(whole, panels.reindex(sheet[keys.SAMPLE]), clusters.counts)
+    agreement = panel_agreement(whole, sheet[keys.PANEL], clusters.counts)
     if agreement:
         about["icc_panels"] = pd.Series(agreement[0], names)
     found = found.join(about, DA_CLUSTER).sort_values(["contrast", "enriched_in", "rank"])

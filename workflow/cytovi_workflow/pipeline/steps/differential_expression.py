@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.analyses.differential.design import Sheet
 from cytovi_workflow.analyses.differential.expression import (
     decoder_of,
     differential_expression,
@@ -18,6 +17,7 @@ from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.populations.annotation import read_cell_types
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.expression import fold_changes
+from cytovi_workflow.sheets.levels import Sheet
 from cytovi_workflow.sheets.tables import write_table
 
 

@@ -3,116 +3,156 @@
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.analyses.differential.design import Design
-from cytovi_workflow.config.differential import Comparison
-from cytovi_workflow.populations.summary import Summary
+from cytovi_workflow.analyses.differential.hierarchy import LEVEL
+from cytovi_workflow.analyses.differential.results import Result
+from cytovi_workflow.analyses.differential.sample_tests import POPULATION
+from cytovi_workflow.core.keys import CELL_TYPE, CLUSTER, LABEL, LINEAGE
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import comparison_figures as figures
+from cytovi_workflow.report.sections.comparison_findings import findings, spoken
 
-NAMED = 5
-REFERENCES = [
+REGRESSION = (
+    "Abundance was tested on the log odds of a binomial model with a normal donor effect, and "
+    "marker state on the mean transformed values, by precision-weighted regression with "
+    "bias-reduced standard errors clustered by donor and limma's empirical Bayes moderation.",
     "Breslow NE, Clayton DG. Approximate inference in generalized linear mixed models. "
     "J Am Stat Assoc 88, 9-25 (1993).",
+    "Bell RM, McCaffrey DF. Bias reduction in standard errors for linear regression with "
+    "multi-stage samples. Surv Methodol 28, 169-181 (2002).",
     "Smyth GK. Linear models and empirical Bayes methods for assessing differential expression "
     "in microarray experiments. Stat Appl Genet Mol Biol 3, 3 (2004).",
-]
+)
+COX = (
+    "Each population's log odds, and each marker's mean transformed value in it, entered a Cox "
+    "regression as a continuous variable, with Efron's method for ties and a Wald test.",
+    "Cox DR. Regression models and life-tables. J R Stat Soc B 34, 187-220 (1972).",
+)
+MULTIPLICITY = (
+    "The false discovery rate was controlled over all levels of population at once by the weighted "
+    "Benjamini-Hochberg procedure, in which a cluster weighed a quarter as much as a named type.",
+    "Genovese CR, Roeder K, Wasserman L. False discovery control with p-value weighting. "
+    "Biometrika 93, 509-524 (2006).",
+)
 
 
-def direction(design: Design) -> str:
-    """The contrast in words: who is compared, which way, and adjusted for what."""
-    donors = np.array(design.donor)[design.first_files]
-    adjusted = f"; adjusted for {', '.join(design.terms)}" if design.terms else ""
-    if not design.groups:
-        return f"Effects are {design.name}, in {len(set(donors))} donors{adjusted}."
-    sizes = [len(set(donors[design.group == side])) for side in (0, 1)]
-    return (
-        f"A positive effect is higher in {design.groups[1]} ({sizes[1]} donors) than in "
-        f"{design.groups[0]} ({sizes[0]} donors){adjusted}."
-    )
+def _rows(result: Result, table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """The tests made at a level, under the names that figures show. Lineages join cell types."""
+    levels = [LINEAGE, CELL_TYPE] if kind == CELL_TYPE else [kind]
+    rows = table[table[LEVEL].isin(levels)].dropna(subset="p")
+    rows = result.distinct(rows) if levels[1:] else rows
+    nodes = rows.drop_duplicates([LEVEL, POPULATION])
+    shown = {
+        (row[LEVEL], row[POPULATION]): spoken(row).removeprefix("cells labelled ")
+        for _, row in nodes.iterrows()
+    }
+    return rows.assign(name=[shown[key] for key in zip(rows[LEVEL], rows[POPULATION], strict=True)])
 
 
-def describe_methods(section: Section, name: str, designs: list[Design]) -> None:
-    for design in designs:
-        for text in [direction(design), *design.notes]:
-            section.note(text)
-    terms = ", ".join(dict.fromkeys(term for design in designs for term in design.terms))
-    section.method(
-        f"For the comparison '{name}', all events of a donor were pooled. Abundance was tested by "
-        "a binomial model with a normal donor effect, and marker state by weighted regression of "
-        f"the donors' mean transformed values{f', adjusting for {terms}' if terms else ''}. "
-        "Variances were moderated by empirical Bayes, and the false discovery rate was controlled "
-        "by the Benjamini-Hochberg procedure.",
-        *REFERENCES,
-    )
+def _donors(result: Result, rows: pd.DataFrame) -> pd.DataFrame:
+    """One row per unit of the design and each of the first populations or markers in `rows`."""
+    design, parts = result.overall or result.designs[0], []
+    units = pd.DataFrame({"donor": design.donor, "block": design.block})
+    if design.survival:
+        units = units.assign(time=design.survival.time, event=design.survival.event.astype(int))
+    if design.groups:
+        units["group"] = pd.Categorical.from_codes(design.group, design.groups)
+    if design.slope is not None:
+        units["slope"] = design.slope
+    keys = rows.columns.intersection([LEVEL, POPULATION, "marker"])
+    for _, row in rows.drop_duplicates(list(keys)).head(figures.MOST_PANELS).iterrows():
+        summary = result.summaries[row[LEVEL]]
+        group = list(summary.groups).index(row[POPULATION])
+        cells, name = summary.counts[:, group], row["name"]
+        above, below, fewest = 100 * cells, summary.events, 1
+        if "marker" in row:
+            marker = list(summary.markers).index(row["marker"])
+            has = summary.measured[:, marker] | result.comparison.test_imputed
+            above, below = summary.sums[:, group, marker] * has, cells * has
+            name, fewest = f"{row['marker']} in {name}", result.comparison.min_cells
+        events = design.total(below)
+        values = design.total(above) / np.maximum(events, 1)
+        own = units.assign(name=name, value=values, of_events=events.astype(int))
+        parts.append(own[(events >= fewest) & (design.group >= 0)])
+    return pd.concat(parts, ignore_index=True)
 
 
-def donor_frequencies(design: Design, summary: Summary, kind: str) -> pd.DataFrame:
-    """One row per unit of the design and group of cells."""
-    files, events = design.first_files, design.total(summary.events)
-    units = pd.DataFrame(
-        {
-            "donor": np.array(design.donor)[files],
-            "group": np.array(design.groups)[design.group]
-            if design.groups
-            else design.matrices(summary.events)[0][:, 0],
-            "pair": np.array(design.pair)[files] if design.pair else None,
-            "all_events": events.astype(int),
-        }
-    )
-    counts = pd.DataFrame(design.total(summary.counts).astype(int), columns=summary.groups)
-    counts = counts.iloc[np.argsort(design.group, kind="stable")].rename_axis(columns=kind)
-    table = units.join(counts.stack().reset_index(kind, name="events"), how="right")
-    table = table[table["all_events"] > 0].reset_index(drop=True)
-    return table.assign(percent=100 * table["events"] / table["all_events"])
-
-
-def _finding(name: str, what: str, table: pd.DataFrame, names: list[str], fdr: float) -> str:
-    called = table[table["fdr"] <= fdr]
-    several = table["contrast"].nunique() > 1
-    top = [
-        f"{' in '.join(map(figures.spoken, row[names[::-1]]))} "
-        f"({'higher' if row['effect'] > 0 else 'lower'}"
-        f"{', ' + row['contrast'] if several else ''})"
-        for _, row in called.head(NAMED).iterrows()
-    ]
-    title = name if several else f"{name} ({table['contrast'].iloc[0]})"
-    text = f"{title}: {len(called)} of {table['p'].count()} tests of {what} pass FDR {fdr:g}"
-    return f"{text}{', led by ' if len(called) > NAMED else ': ' if top else ''}{'; '.join(top)}."
-
-
-def show_tests(
-    section: Section,
-    name: str,
-    comparison: Comparison,
-    kind: str,
-    frequencies: pd.DataFrame,
-    abundance: pd.DataFrame,
-    state: pd.DataFrame,
-    palette: dict[str, str],
-) -> None:
-    """`kind` is the column that names the groups of cells."""
-    words, fdr = kind.replace("_", " "), comparison.fdr
-    order = list(abundance[kind].unique())
-    if order:
+def show_donors(section: Section, result: Result, kind: str, what: str = "abundance") -> None:
+    """The values behind the smallest p-values: Kaplan-Meier curves, or else a point per donor."""
+    rows = _rows(result, getattr(result, what), kind)
+    if rows.empty:
+        return
+    table, design = _donors(result, rows), result.overall or result.designs[0]
+    shown = f"{what.title()} per {kind.replace('_', ' ')}, smallest p first"
+    if design.survival:
         section.figure(
-            f"frequencies_{kind}",
-            figures.frequencies(frequencies, kind, order, comparison.column, palette),
-            frequencies,
-            f"Frequency of each {words}, smallest p first (at most {figures.MOST_PANELS}). A point "
-            "is a donor, a bar a median, and a line joins a pair.",
-        )
-    for what, table, names, effect in [
-        ("abundance", abundance, [kind], "log2 odds ratio"),
-        ("state", state, [kind, "marker"], "difference in mean transformed value"),
-    ]:
-        if not table["p"].count():
-            section.caution(f"{name}: no {words} had enough cells and donors to test its {what}.")
-            continue
-        section.finding("differences", _finding(name, f"{what} per {words}", table, names, fdr))
-        section.figure(
-            f"volcano_{what}_{kind}",
-            figures.volcano(table, names, effect, fdr),
+            f"kaplan_meier_{what}_{kind}",
+            figures.kaplan_meier(table, result.comparison.time or ""),
             table,
-            f"Differences in {what} per {words}. Coloured points pass FDR {fdr:g}."
-            + (" Open points rest on imputed values." if np.any(table.get("imputed")) else ""),
+            f"{shown}: Kaplan-Meier curves of donors above and below the median, with a tick where "
+            "one is censored. The split only illustrates; the tests use the values themselves.",
         )
+        return
+    unit = "% of events" if what == "abundance" else "mean transformed value"
+    section.figure(
+        f"{'frequencies' if what == 'abundance' else 'means'}_{kind}",
+        figures.donor_values(table, design.factors, unit, bool(design.pairing)),
+        table,
+        f"{shown}. A point is a donor, a bar a median, and a grey line joins a pair.",
+    )
+
+
+def show_volcano(section: Section, result: Result, kind: str, what: str) -> None:
+    rows, fdr = _rows(result, getattr(result, what), kind), result.comparison.fdr
+    if rows.empty:
+        return
+    effect = "log2 odds ratio" if what == "abundance" else "difference in mean transformed value"
+    if result.designs[0].survival:
+        effect = "log hazard ratio per standard deviation"
+    section.figure(
+        f"volcano_{what}_{kind}",
+        figures.volcano(rows, effect, fdr),
+        rows,
+        f"Differences in {what} per {kind.replace('_', ' ')}. Coloured points pass FDR {fdr:g}."
+        + (" Open points rest on imputed values." if np.any(rows.get("imputed")) else ""),
+    )
+
+
+def _cautions(result: Result) -> list[str]:
+    found = []
+    for what in ("abundance", "state"):
+        table = result.distinct(getattr(result, what))
+        if not table["p"].count():
+            found.append(f"no population had enough cells and donors to test its {what}.")
+        elif "p_proportional" in table:
+            called = table[table["fdr"] <= result.comparison.fdr]
+            if count := (called["p_proportional"] < 0.05).sum():
+                found.append(
+                    f"in {count} of the {len(called)} findings on {what} the hazard ratio changes "
+                    "with time (p_proportional below 0.05), so read it as an average."
+                )
+    return found
+
+
+def show_comparison(section: Section, name: str, result: Result) -> None:
+    is_survival = bool(result.designs[0].survival)
+    for text in repr(result).splitlines():
+        section.note(text)
+    method, *references = COX if is_survival else REGRESSION
+    section.method(
+        f"In the comparison '{name}', donors were the replicates. "
+        + " ".join(design.sentence for design in result.designs[:3])
+        + f" {method} {MULTIPLICITY[0]}",
+        *references,
+        MULTIPLICITY[1],
+    )
+    for text in findings(result):
+        section.finding("differences", f"{name}: {text}")
+    for text in _cautions(result):
+        section.caution(f"{name}: {text}")
+    kinds = [kind for kind in (CELL_TYPE, CLUSTER, LABEL) if kind in result.summaries]
+    for kind in kinds:
+        show_donors(section, result, kind)
+        show_volcano(section, result, kind, "abundance")
+        show_volcano(section, result, kind, "state")
+        if is_survival and kind != LABEL:
+            show_donors(section, result, kind, "state")

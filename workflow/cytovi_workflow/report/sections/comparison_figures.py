@@ -1,8 +1,13 @@
 """The figures of a comparison. Each is drawn from the table that is saved beside it."""
 
+from collections.abc import Mapping
+from textwrap import fill
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 from cytovi_workflow.report import plots
 from cytovi_workflow.report.style import (
@@ -18,12 +23,8 @@ MOST_PANELS = 12
 MOST_LABELS = 8
 
 
-def spoken(name: str) -> str:
-    return f"cluster {name}" if name.isdecimal() else name
-
-
-def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> Figure:
-    """One panel per contrast. `names` are the columns that label a point."""
+def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
+    """One panel per contrast."""
     contrasts = list(table.dropna(subset="p").groupby("contrast"))[:MOST_PANELS]
     figure, axes = panels(len(contrasts), columns=3, size=(4.2, 3.4))
     for axis, (contrast, rows) in zip(axes, contrasts, strict=True):
@@ -36,41 +37,90 @@ def volcano(table: pd.DataFrame, names: list[str], effect: str, fdr: float) -> F
         axis.axvline(0, color=GREY, linewidth=0.5)
         axis.margins(0.15)
         best = rows[rows["called"]].nsmallest(MOST_LABELS, "p")
-        texts = [short(": ".join(row)) for row in best[names].to_numpy()]
+        texts = [short(": ".join(row), 34) for row in best.filter(["name", "marker"]).to_numpy()]
         plots.name_points(axis, best[["effect", "height"]].to_numpy(), texts)
         axis.set(title=short(contrast, 45), xlabel=effect, ylabel="-log10 p")
     return figure
 
 
-def frequencies(
-    table: pd.DataFrame, kind: str, order: list[str], across: str, palette: dict[str, str]
+def _title(name: object) -> str:
+    return fill(short(name, 50), 26)
+
+
+def _by_group(axis: Any, rows: pd.DataFrame, palette: Mapping[str, str], paired: bool) -> None:
+    groups = list(rows["group"].cat.categories)
+    x = rows["group"].cat.codes + np.random.default_rng(0).uniform(-0.15, 0.15, len(rows))
+    slant = {"rotation": 40, "ha": "right"} if len("".join(groups)) > 18 else {}
+    axis.set_xticks(range(len(groups)), [short(group, 20) for group in groups], **slant)
+    axis.set_xlim(-0.5, len(groups) - 0.5)
+    medians = rows.groupby("group", observed=False)["value"].median()
+    axis.plot(range(len(groups)), medians, "k_", markersize=18, zorder=3)
+    if paired:
+        _join_pairs(axis, rows.assign(x=x))
+    colour = rows["group"].astype(str).map(palette)
+    axis.scatter(x, rows["value"], 9, colour, linewidths=0, zorder=2, clip_on=False)
+
+
+def _join_pairs(axis: Any, rows: pd.DataFrame) -> None:
+    """As one line with gaps, which is quick for a thousand donors too."""
+    rows = rows.sort_values(["block", "x"])
+    gaps = np.flatnonzero(np.diff(rows["block"])) + 1
+    line = np.insert(rows[["x", "value"]].to_numpy(float), gaps, np.nan, axis=0)
+    axis.plot(*line.T, color=GREY, linewidth=0.5, zorder=1)
+
+
+def donor_values(
+    table: pd.DataFrame, factors: Mapping[str, list[str]], unit: str, paired: bool
 ) -> Figure:
-    """One panel per group of cells and one point per donor; lines join a pair."""
-    shown = order[:MOST_PANELS]
-    continuous = pd.api.types.is_numeric_dtype(table["group"])
-    groups = [] if continuous else list(dict.fromkeys(table["group"]))
-    width = max(1.7, 0.35 * len(groups))
-    figure, axes = panels(len(shown), columns=max(1, int(10.5 / width)), size=(width, 1.9))
-    for axis, name in zip(axes, shown, strict=True):
-        rows = table[table[kind] == name]
-        x, colour = rows["group"], OKABE_ITO[0]
-        if groups:
-            jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(rows))
-            x = rows["group"].map(groups.index) + jitter
-            colour = rows["group"].map(palette).fillna("#555555")
-            slant = {"rotation": 40, "ha": "right"} if len("".join(groups)) > 18 else {}
-            axis.set_xticks(range(len(groups)), [short(group, 20) for group in groups], **slant)
-            axis.set_xlim(-0.5, len(groups) - 0.5)
-            medians = rows.groupby("group")["percent"].median()[groups]
-            axis.plot(range(len(groups)), medians, "k_", markersize=18, zorder=3)
-        for _, pair in rows.assign(x=x).dropna(subset="pair").sort_values("x").groupby("pair"):
-            axis.plot(pair["x"], pair["percent"], color=GREY, linewidth=0.5, zorder=1)
-        axis.scatter(x, rows["percent"], 9, colour, linewidths=0, zorder=2, clip_on=False)
-        axis.set_ylim(0, 1.1 * rows["percent"].max() or 1)
-        axis.locator_params("y" if groups else "both", nbins=3)
-        axis.set_title(short(spoken(name), 20))
-    figure.supylabel("% of events", size=8)
-    figure.supxlabel(across, size=8)
+    """One panel per `name` and one point per donor, across its `slope` or else its `group`."""
+    groups = list(table["group"].cat.categories) if "group" in table else []
+    palette, has_slope = colours(groups), "slope" in table
+    width = max(1.75, 0 if has_slope else 0.35 * len(groups))
+    shown = table.groupby("name", sort=False)
+    figure, axes = panels(len(shown), columns=max(1, int(10.5 / width)), size=(width, 2.2))
+    for axis, (name, rows) in zip(axes, shown, strict=True):
+        if has_slope:
+            colour = rows["group"].astype(str).map(palette) if groups else OKABE_ITO[0]
+            if paired:
+                _join_pairs(axis, rows.assign(x=rows["slope"]))
+            axis.scatter(rows["slope"], rows["value"], 9, colour, linewidths=0, zorder=2)
+        else:
+            _by_group(axis, rows, palette, paired)
+        if unit.startswith("%"):
+            axis.set_ylim(0, 1.1 * rows["value"].max() or 1)
+        axis.locator_params("both" if has_slope else "y", nbins=3)
+        axis.set_title(_title(name), size=7.5)
+    if has_slope and groups:
+        plots.add_legend(figure, palette, "")
+    figure.supylabel(unit, size=8)
+    across = [name for name, levels in factors.items() if not (has_slope and levels)]
+    figure.supxlabel(short(", ".join(across), 60), size=8)
+    return figure
+
+
+def survival_curve(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Kaplan-Meier estimate, from time 0."""
+    curve = stats.ecdf(stats.CensoredData.right_censored(time, event == 0)).sf
+    return np.append(0, curve.quantiles), np.append(1, curve.probabilities)
+
+
+def kaplan_meier(table: pd.DataFrame, time: str) -> Figure:
+    """One panel per `name`, with the donors split at the median of their `value`."""
+    shown = table.groupby("name", sort=False)
+    figure, axes = panels(len(shown), columns=4, size=(2.5, 2.1))
+    for axis, (name, rows) in zip(axes, shown, strict=True):
+        for is_high, own in rows.groupby(rows["value"] > rows["value"].median()):
+            colour, side = (OKABE_ITO[5], "high") if is_high else (OKABE_ITO[0], "low")
+            times, left = survival_curve(own["time"].to_numpy(), own["event"].to_numpy())
+            axis.step(times, left, where="post", color=colour, lw=1, label=f"{side} ({len(own)})")
+            censored = own["time"][own["event"] == 0]
+            heights = left[np.searchsorted(times, censored, "right") - 1]
+            axis.plot(censored, heights, "|", color=colour, markersize=5)
+        axis.set(ylim=(0, 1.03), xlim=(0, None), yticks=[0, 0.5, 1])
+        axis.set_title(_title(name), size=7.5)
+        axis.legend(loc="upper right", frameon=False, fontsize=7, handlelength=1)
+    figure.supylabel("share without the event", size=8)
+    figure.supxlabel(short(time), size=8)
     return figure
 
 

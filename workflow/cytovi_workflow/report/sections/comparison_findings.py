@@ -1,0 +1,144 @@
+"""A comparison's results as sentences."""
+
+import math
+
+import pandas as pd
+
+from cytovi_workflow.analyses.differential.hierarchy import LEVEL
+from cytovi_workflow.analyses.differential.results import Result
+from cytovi_workflow.analyses.differential.sample_tests import POPULATION
+from cytovi_workflow.analyses.differential.units import Design
+from cytovi_workflow.analyses.differential.wording import joined
+from cytovi_workflow.core.keys import CLUSTER, LABEL, LINEAGE, UNASSIGNED
+
+MOST_SHARES = 5
+MOST_STATES = 3
+MOST_EXPLAINED = 4
+
+
+def spoken(row: pd.Series) -> str:
+    """A population's name, for a reader who does not see its level."""
+    name = "unassigned cells" if row["name"] == UNASSIGNED else row["name"]
+    if row[LEVEL] == CLUSTER:
+        number = f"cluster {row[POPULATION]}"
+        return number if name == row[POPULATION] else f"{name} ({number})"
+    return {LABEL: f"cells labelled {name}", LINEAGE: f"{name} as a whole"}.get(row[LEVEL], name)
+
+
+def _is_plural(subject: str) -> bool:
+    return subject.removesuffix(" as a whole").endswith("s") or subject.startswith("cells ")
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def _statement(subject: str, plural: bool, design: Design, row: pd.Series, measure: str) -> str:
+    """`measure` starts the names of the columns that hold each group's mean."""
+    is_up, is_share = row["effect"] > 0, measure.startswith("percent")
+    ending = measure.removeprefix("percent") if is_share else ""
+
+    def mean(side: str) -> str:
+        value = row[f"percent_{side}{ending}" if is_share else f"mean_{side}"]
+        return f"{_number(value)}%" if is_share else f"{value:.2f}"
+
+    verb, goes = ("are", "go") if plural else ("is", "goes")
+    if design.survival:
+        ratio = math.exp(row["effect"])
+        return (
+            f"{subject} {goes} with a {'higher' if is_up else 'lower'} {design.name}: "
+            f"hazard ratio {ratio:.2g} per standard deviation"
+        )
+    compared = [sides for sides in design.factors.values() if len(sides) != 1]
+    if design.slope is None and len(design.groups) == 2:
+        reference, test = design.groups
+        return (
+            f"{subject} {verb} {'higher' if is_up else 'lower'} in {test} than in {reference}: "
+            f"{mean('test')} against {mean('reference')}"
+        )
+    if design.slope is None and len(design.groups) == 4:
+        (reference, test), (other, arm) = compared
+        return (
+            f"{subject} {'change' if plural else 'changes'} differently from {reference} to {test} "
+            f"in {arm} than in {other}: {mean('reference_in_test')} to {mean('test_in_test')}, "
+            f"against {mean('reference_in_reference')} to {mean('test_in_reference')}"
+        )
+    unit = "log2 odds" if is_share else "transformed value"
+    return (
+        f"{subject} {verb} {'higher' if is_up else 'lower'} by {abs(row['effect']):.2g} in {unit}, "
+        f"{design.name}"
+    )
+
+
+def _sentence(text: str, fdr: float) -> str:
+    # Not pDCs or cDC1.
+    start = (
+        text[0].upper()
+        if text.split()[0].rstrip(",").islower() and "-" not in text[:3]
+        else text[0]
+    )
+    return f"{start}{text[1:]} (FDR {fdr:.1g})."
+
+
+def _counted(table: pd.DataFrame, what: str, fdr: float) -> str:
+    return f"{(table['fdr'] <= fdr).sum()} of {table['p'].count()} tests of {what}"
+
+
+def _named_first(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sort_values(LEVEL, key=lambda level: level.isin([CLUSTER, LABEL]), kind="stable")
+
+
+def _composition(rows: pd.DataFrame) -> list[str]:
+    found = []
+    for (contrast, cause), own in rows[rows["explained_by"] != ""].groupby(
+        ["contrast", "explained_by"]
+    ):
+        names = [spoken(row) for _, row in _named_first(own).iterrows()]
+        more = [f"{len(names) - MOST_EXPLAINED} more"] if names[MOST_EXPLAINED:] else []
+        found.append(
+            f"The change in {cause} ({contrast}) is enough to explain that in "
+            f"{joined([*names[:MOST_EXPLAINED], *more])}, since shares add up to 100%."
+        )
+    return found
+
+
+def _shares(result: Result, designs: dict[str, Design]) -> list[str]:
+    fdr, table = result.comparison.fdr, result.distinct(result.abundance)
+    called = table[table["fdr"] <= fdr]
+    own = called[called["explained_by"] == ""]
+    in_parent = table.iloc[:0]
+    if "parent" in table:
+        # A cluster that only follows its cell type is no finding of its own.
+        moved = set(zip(called[POPULATION], called["contrast"], called["effect"] > 0, strict=True))
+        follows = [
+            key in moved
+            for key in zip(own["parent"], own["contrast"], own["effect"] > 0, strict=True)
+        ]
+        own = own[~((own[LEVEL] == CLUSTER) & follows) | (own["fdr_of_parent"] <= fdr)]
+        in_parent = table[(table["fdr_of_parent"] <= fdr) & ~(table["fdr"] <= fdr)]
+    found = []
+    for _, row in _named_first(own).head(MOST_SHARES).iterrows():
+        name = spoken(row)
+        text = _statement(name, _is_plural(name), designs[row["contrast"]], row, "percent")
+        found.append(_sentence(text, row["fdr"]))
+    for _, row in _named_first(in_parent).head(min(2, MOST_SHARES - len(found))).iterrows():
+        name, row["effect"] = spoken(row), row["effect_of_parent"]
+        subject, design = f"as a share of {row['parent']}, {name}", designs[row["contrast"]]
+        text = _statement(subject, _is_plural(name), design, row, "percent_of_parent")
+        found.append(_sentence(text, row["fdr_of_parent"]))
+    has_nested = (called[LEVEL] != LABEL).any()
+    return found + _composition(called[called[LEVEL] != LABEL] if has_nested else called)
+
+
+def findings(result: Result) -> list[str]:
+    """How many tests pass, then the main differences, named populations first."""
+    fdr, designs = result.comparison.fdr, {design.name: design for design in result.designs}
+    shares, states = result.distinct(result.abundance), result.distinct(result.state)
+    counts = f"{_counted(shares, 'abundance', fdr)} and {_counted(states, 'marker state', fdr)}"
+    found = [f"{counts} pass FDR {fdr:g}.", *_shares(result, designs)]
+    called = _named_first(states[states["fdr"] <= fdr]).drop_duplicates(["marker", "contrast"])
+    for _, row in called.head(MOST_STATES).iterrows():
+        subject = f"{row['marker']}{' (partly imputed)' * row['imputed']} in {spoken(row)}"
+        text = _statement(subject, False, designs[row["contrast"]], row, "mean")
+        found.append(f"{text} (FDR {row['fdr']:.1g}).")
+    return found
