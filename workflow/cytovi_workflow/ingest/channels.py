@@ -1,82 +1,33 @@
-"""What each channel of a file is: its role, and the marker that it measures."""
+"""A file's channels, with the role and name that the file and the marker sheet give each."""
 
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
-from typing import Literal, cast, get_args
+from typing import cast, get_args
 
 from pydantic import BaseModel
 
 from cytovi_workflow.config.ingest import Method
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.core.markers import CANONICAL, ISOTOPE, ONLY_TAG, marker_key, marker_name
-from cytovi_workflow.formats.fcs.read import TIME
+from cytovi_workflow.core.markers import is_known, marker_key, marker_name
 from cytovi_workflow.formats.numbers import to_number
+from cytovi_workflow.ingest import detectors as hardware
+from cytovi_workflow.ingest.detectors import SCATTER, bare
 from cytovi_workflow.ingest.request import COLUMN_REFERENCE, MarkerRow
+from cytovi_workflow.ingest.roles import (
+    AFTER_DETECTOR,
+    BY_DETECTOR,
+    UNNAMED,
+    Role,
+    recognise_all,
+    role_of_name,
+)
 from cytovi_workflow.ingest.transforms import Description
 from cytovi_workflow.sheets.reading import tidy
 
-Role = Literal[
-    "marker",
-    "scatter",
-    "time",
-    "viability",
-    "dna",
-    "bead",
-    "barcode",
-    "length",
-    "ignore",
-    "unusable",
-]
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
-
-
-def _word(text: str) -> re.Pattern[str]:
-    return _pattern(rf"(?<![a-z0-9])(?:{text})(?![a-z0-9])")
-
-
-COMPENSATED = _pattern(r"^(?:FJ)?Comp[-_ .]|^<(?=.*>$)|>$|[-_ ]Comp(?:ensated)?$")
-METAL = _pattern(rf"\(?{ISOTOPE}")
-SCATTER = _pattern(
-    r"(?<![a-z])(?:[UVBR]{0,2}(?:FSC|SSC|BSC)|^[FS]S(?![a-z])|(?:forward|side)\W?scatter|LightLoss)"
-)
-ROLES: list[tuple[Role, re.Pattern[str]]] = [
-    ("time", TIME),
-    ("length", _pattern(r"^(?:event|cell)[\W_]?length")),
-    ("scatter", SCATTER),
-    (
-        "viability",
-        _word(
-            r"\w*dead\w*|live|l[/_&. -]?d|viab\w*|zombie\w*|cisplatin|cispt|vivid|aqua|ghost\w*|"
-            r"fv[sd]\d*|7-?aad|pi|propidium|dapi|sytox\w*|viakrome\w*|draq7"
-        ),
-    ),
-    ("dna", _word(r"dna\d?|intercalator|iridium|hoechst\w*|syto ?\d+|draq5")),
-    ("bead", _word(r"(?:eq)?beads?\d?")),
-    ("barcode", _word(r"bc\d+|barcode\w*|hashtag\w*|hto\d*")),
-]
-NOT_MEASURED = _pattern(
-    r"(?:center|offset|width|residual|amplitude|bead ?dist|(?:bc_)?separation_dist|"
-    r"mahalanobis_dist|hdr-\w+|doublet|ratio|af|autofluorescence|empty|blank|unused|n/?a|none|-+|"
-    r"background|index|"
-    r"(?:event|cell|file|sample|original)[\W_]?(?:#|id|no|num|number|index|info)?|id|batch|label|"
-    r"population|(?:meta)?cluster\w*|(?:umap|t-?sne|opt-?sne|flowsom|phenograph).*)(?:[\W_]?[\dAHW])?"
-)
-LASER = "(?:UV|V|B|YG|Y|G|R|IR|[BVYR]L)"
-# FL1 Log, B515-A, YG3-H, BL 530/30-A, YEL-HLin: but not the markers B220 and B7-H3.
-DETECTOR = _pattern(
-    rf"(?:FL ?\d+|(?:{LASER}[ -]?)?[3-8]\d\d|YEL|RED|GRN|BLU)(?:[\W_].*)?|"
-    rf"{LASER} ?\d\d?(?: ?\(\d+\))?(?:-[AHW])?|(?-i:P)\d\d?|"
-    r".*Fluorescence.*"
-)
-PROTEIN = _pattern(r"[EY]?[GYRBC]FP|mCherry|tdTomato")
-PULSE = _pattern(r"(.+?)[-_ ]?(?:(?<=[-_ ])|(?<=SC))(A|H|W|Area|Height|Width)(?:Lin)?")
-UNNAMED, BY_SHEET = "no marker name", "set in the marker sheet"
-COPIES = ("its area is used", "its compensated copy is used")
+BY_SHEET = "set in the marker sheet"
+COPIES = ("its area is used", "its compensated copy is used", "its other amplifier is used")
 
 
 class Channel(BaseModel):
@@ -102,58 +53,17 @@ class Channel(BaseModel):
 
     @property
     def mass(self) -> int | None:
-        digits = METAL.match(self.detector) and re.search(r"\d+", self.detector)
-        return int(digits[0]) if digits else None
+        return hardware.mass(self.detector)
 
     @property
     def pulse(self) -> tuple[str, str]:
         """The detector, and which of area, height and width this is of it."""
-        parts = PULSE.fullmatch(bare(self.detector))
-        return (parts[1].casefold(), parts[2][0].upper()) if parts else (self.detector, "")
-
-
-def bare(detector: str) -> str:
-    """A detector's name without the marks of a compensated export."""
-    return COMPENSATED.sub("", detector)
+        return hardware.pulse(self.detector)
 
 
 @cache
 def _spellings(detector: str, stain: str) -> set[str]:
     return {tidy(text).casefold() for text in (detector, bare(detector), stain) if text}
-
-
-def _names_a_marker(name: str) -> bool:
-    return bool(name) and not (
-        ONLY_TAG.fullmatch(name) or DETECTOR.fullmatch(name) or name.isdigit()
-    )
-
-
-@cache
-def _recognise(detector: str, stain: str, has_stains: bool) -> tuple[Role, str, str]:
-    """The role, name and reason that a channel's own names suggest."""
-    detector = bare(detector)
-    text = bare(stain)
-    # Attune and CytoFLEX append the pulse feature to the user's name.
-    if re.search("-[AHW]$", detector) and text[-2:] == detector[-2:] and text[:3].upper() != "HLA":
-        text = text[:-2]
-    name = marker_name(text)
-    is_named = _names_a_marker(name) or bool(PROTEIN.fullmatch(name))
-    for role, pattern in ROLES:
-        # A detector named after a viability dye, such as DAPI-A, may carry an antibody.
-        by_detector = role in ("time", "length", "scatter") or not is_named
-        if pattern.search(text) or (by_detector and pattern.search(detector)):
-            return role, (name if is_named and role != "scatter" else detector), ""
-    if NOT_MEASURED.fullmatch(name if is_named else detector):
-        return "ignore", name or detector, "not an antibody"
-    if is_named:
-        return "marker", name, ""
-    if re.search("Ir19[13]|19[13]Ir", detector):
-        return "dna", detector, ""
-    name = marker_name(re.sub(r"(?<!HLA)-A$", "", detector))
-    is_known = re.match(r"cd\d", key := marker_key(name)) or key in CANONICAL
-    if _names_a_marker(name) and (is_known or not has_stains):
-        return "marker", name, ""
-    return "ignore", detector, UNNAMED
 
 
 @cache
@@ -175,21 +85,29 @@ def row_problems(row: MarkerRow) -> list[str]:
 
 
 def _ignore_copies(channels: list[Channel]) -> None:
-    """One antibody may be stored as area, height and width, and both raw and compensated."""
-    areas = {channel.pulse[0]: channel for channel in channels if channel.pulse[1] == "A"}
+    """One antibody may be stored as area and height, linear and log, raw and compensated."""
     exported = {bare(c.detector) for c in channels if bare(c.detector) != c.detector}
+    by_detector: dict[str, list[Channel]] = {}
     for channel in channels:
-        detector, feature = channel.pulse
-        area = areas.get(detector) if feature in ("H", "W") else None
-        # Analogue instruments measure height, and name that.
-        if (
-            area
-            and channel.role != "scatter"
-            and (area.reason != UNNAMED or channel.reason == UNNAMED)
-        ):
-            channel.role, channel.reason = "ignore", COPIES[0]
-        elif channel.detector in exported:
+        if channel.detector in exported:
             channel.role, channel.reason = "ignore", COPIES[1]
+        elif channel.role != "scatter":
+            by_detector.setdefault(channel.pulse[0], []).append(channel)
+    for copies in by_detector.values():
+        # Analogue instruments measure height, and name that.
+        used = min(
+            copies,
+            key=lambda c: (
+                c.reason in (UNNAMED, AFTER_DETECTOR),
+                "log" not in c.detector.lower(),
+                "AHW".find(c.pulse[1]),
+            ),
+        )
+        for channel in copies:
+            is_other = is_known(channel.name) and marker_key(channel.name) != marker_key(used.name)
+            if bare(channel.detector) != bare(used.detector) and not is_other:
+                is_area = used.pulse[1] == "A" != channel.pulse[1]
+                channel.role, channel.reason = "ignore", COPIES[0 if is_area else 2]
 
 
 def select(channels: Sequence[Channel], name: str) -> list[Channel]:
@@ -200,13 +118,22 @@ def select(channels: Sequence[Channel], name: str) -> list[Channel]:
     return [channel for channel in spelt if channel.reason not in COPIES] or spelt
 
 
+def _rename(channel: Channel, name: str) -> None:
+    """A name from the sheet says more than a detector's, or than none."""
+    role, was_guessed = role_of_name(name), channel.reason in (UNNAMED, BY_DETECTOR, AFTER_DETECTOR)
+    is_stain = channel.role not in ("scatter", "time", "length", "unusable")
+    is_open = is_stain and channel.reason not in (*COPIES, BY_SHEET)
+    if is_open and (was_guessed or role != "marker" or is_known(name)):
+        channel.role, channel.reason = role, "" if role != "ignore" else "not an antibody"
+
+
 def _apply(row: MarkerRow, channel: Channel, found: Channel) -> None:
     """A cell that restates what was `found` undoes another row only from a narrower scope."""
     is_scoped = bool(row.panel or row.batch or row.sample)
     renames = row.marker not in ("", row.channel)
     is_new_name = renames and marker_key(row.marker) != marker_key(found.name)
-    if is_new_name and channel.reason == UNNAMED:
-        channel.role, channel.reason = "marker", ""
+    if is_new_name:
+        _rename(channel, row.marker)
     if renames and (is_new_name or is_scoped or channel.name == found.name):
         channel.name = row.marker
     role = row.role.lower()
@@ -214,6 +141,16 @@ def _apply(row: MarkerRow, channel: Channel, found: Channel) -> None:
         channel.role, channel.reason = cast(Role, role), BY_SHEET
     channel.method = cast(Method, row.transform.lower()) or channel.method
     channel.cofactor = to_number(row.cofactor) if row.cofactor else channel.cofactor
+
+
+def _leave_out_unused(channels: list[Channel], before: int, rows: dict[int, MarkerRow]) -> None:
+    """Where detectors served as names, those that a sheet of names passes over are unused."""
+    unnamed = [channel for channel in channels if channel.reason == AFTER_DETECTOR]
+    for channel in unnamed if len(unnamed) < before else []:
+        row = rows.get(channel.column)
+        is_wanted = row and (row.role or row.cofactor or row.transform)
+        if not is_wanted and ((row and not row.marker) or 2 * len(unnamed) <= before):
+            channel.role, channel.reason = "ignore", UNNAMED
 
 
 def _number_repeats(markers: list[Channel]) -> None:
@@ -230,31 +167,26 @@ def assign_channels(
     detectors: Sequence[str], stains: Sequence[str], rows: Sequence[MarkerRow] = ()
 ) -> tuple[list[Channel], set[str]]:
     """Every channel's role and name, and which of the rows' `channel` cells matched one."""
-    has_stains = any(stain not in ("", name) for name, stain in zip(detectors, stains, strict=True))
-    channels = []
-    for column, (detector, stain) in enumerate(zip(detectors, stains, strict=True)):
-        role, name, reason = _recognise(detector, stain, has_stains)
-        names = {"detector": detector, "stain": stain, "name": name}
-        channels.append(Channel(column=column, role=role, reason=reason, **names))
+    channels = [
+        Channel(column=column, detector=detectors[column], stain=stains[column], **found._asdict())
+        for column, found in enumerate(recognise_all(tuple(detectors), tuple(stains)))
+    ]
     _ignore_copies(channels)
 
     def markers() -> list[Channel]:
         return [channel for channel in channels if channel.role == "marker"]
 
-    if not markers():
-        for channel in channels:
-            if channel.reason == UNNAMED:
-                channel.role, channel.reason = "marker", "named after its detector"
     _number_repeats(markers())
-
     found = [channel.model_copy() for channel in channels]
-    matched = set()
+    matched, last_rows = set(), {}
     for row in rows:
         # By the file's own names first, so that two rows can swap the names of two channels.
         for hit in select(found, row.channel) or select(channels, row.channel):
             matched.add(row.channel)
             if not row_problems(row):
                 _apply(row, channels[hit.column], found[hit.column])
+                last_rows[hit.column] = row
+    _leave_out_unused(channels, sum(c.reason == AFTER_DETECTOR for c in found), last_rows)
     _number_repeats(sorted(markers(), key=lambda c: c.name != found[c.column].name))
     return channels, matched
 

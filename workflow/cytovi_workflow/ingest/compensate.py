@@ -12,7 +12,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
 from cytovi_workflow.formats.source import Source
-from cytovi_workflow.ingest.channels import bare
+from cytovi_workflow.ingest.detectors import bare
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 from cytovi_workflow.sheets.reading import read_grids
 

@@ -11,6 +11,7 @@ POINTS = 400
 FEWEST_EVENTS = 200
 LEAST_GAIN = 0.1
 """Log likelihood per event by which an estimate must beat the instrument's cofactor."""
+FEWEST_NEGATIVE, NOISE_WIDTHS, MEDIAN_OF_HALF_NORMAL = 0.02, 1.5, 0.6745
 OTHER_SCALE = 20
 """How far the typical estimate lies from the constant on an instrument with another range."""
 
@@ -44,6 +45,10 @@ def likelihoods(raw: np.ndarray) -> np.ndarray | None:
     two_peaks = -0.5 * np.log(np.maximum(variance - between_variance(shown), 1e-12)) - entropy
     fit = np.maximum(two_peaks.max(1), -0.5 * np.log(variance[:, 0]))
     fit -= 0.5 * np.log(points**2 + cofactors**2).mean(1)
+    # A cofactor within the noise would draw the negative cells as two peaks, one each side of 0.
+    if (below := points[points < 0]).size >= FEWEST_NEGATIVE * POINTS:
+        splits = min(NOISE_WIDTHS * -np.median(below) / MEDIAN_OF_HALF_NORMAL, LADDER[-1]) > LADDER
+        fit[splits] = fit[~splits].max() - 1
     return fit - fit.max()
 
 

@@ -8,6 +8,7 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.channels import BY_SHEET, Channel
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
+from cytovi_workflow.ingest.roles import DUMP
 
 FEWEST_EVENTS = 200
 EVENTS_TO_CONFIRM = 1 << 16
@@ -27,6 +28,11 @@ def leave_out_empty(file: PlannedFile) -> None:
     for channel in file.markers:
         if np.isnan(values[:, channel.column]).all():
             _leave_out(channel, "it holds no values")
+        elif channel.reason == DUMP:
+            file.notes.append(
+                f"'{channel.name}' holds {DUMP}, so it is a marker and removes no cell. The role "
+                "`viability` in the marker sheet removes every cell that is bright in it."
+            )
     if len(values) < FEWEST_EVENTS:
         return
     markers = [channel for channel in file.markers if channel.reason != BY_SHEET]

@@ -10,7 +10,7 @@ import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.ingest import compensate
-from cytovi_workflow.ingest.channels import bare
+from cytovi_workflow.ingest.detectors import bare
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS, Request
 

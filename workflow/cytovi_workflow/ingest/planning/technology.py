@@ -55,7 +55,9 @@ def guess(file: PlannedFile) -> Guess:
         return Guess("cytof", True)
     is_counts = values.size > 0 and values.min() >= -1.5 and np.mean(values <= 0) > 0.02
     has_matrix = not source.keywords.keys().isdisjoint(MATRIX_KEYWORDS)
-    return Guess("cytof" if is_raw and is_counts and not has_matrix else "flow", False)
+    # Under arcsinh, the dither reaches -0.2.
+    is_counts &= is_raw or (values.min(initial=0) > -0.25 and np.mean(values <= 0) > 0.1)
+    return Guess("cytof" if is_counts and not has_matrix else "flow", False)
 
 
 def settle(guesses: Mapping[str, Guess]) -> dict[str, Technology]:
