@@ -12,11 +12,13 @@ from scipy import sparse
 
 from cytovi_workflow import read_fcs
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.planning.cofactors import likelihoods, marker_cofactor
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.request import IngestSettings, MarkerRow, Request
 from cytovi_workflow.ingest.sample import ingest_sample
+from cytovi_workflow.pipeline.steps import ingest
 from cytovi_workflow.sheets.samples import Sample, read_samples
 from instruments import float_file, flow_events
 
@@ -65,7 +67,9 @@ def test_values_labels_and_events_stay_aligned(tmp_path):
     assert events.event[0] == 10 and events.event[-1] == 38_999 and (events.event % 7).all()
     np.testing.assert_allclose(events.values, expected[events.event], 1e-5)
     np.testing.assert_array_equal(events.label_codes == 0, labels[events.event] == "T")
-    assert events.header.sha256 == hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    ingest.run(request, [], tmp_path / "a.h5")
+    digest = hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    assert read_header(tmp_path / "a.h5").sha256 == digest
     assert ingest_sample(request, population=np.array([], int))[0].values.shape == (0, 4)
 
 

@@ -82,7 +82,6 @@ def test_of_the_real_sets_only_the_transformed_ones_are_refused(real_data):
     }
     assert "raw spectral" in refused.pop("aurora_ilt")
     assert refused.pop("cytof_barcodes")  # A pool without antibodies.
-    assert "backbone" in refused.pop("cytof_beads")
     assert set(refused) == {"hipc_tcell", "flowcap_aml_tubes", "liu_pbmc", "samusik_marrow"}
     assert all("already transformed" in problem for problem in refused.values())
 

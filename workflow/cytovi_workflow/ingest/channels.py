@@ -48,8 +48,9 @@ class Channel(BaseModel):
     def is_scatter(self) -> bool:
         return bool(SCATTER.search(self.detector))
 
-    def is_spelt(self, name: str) -> bool:
-        return name.casefold() in _spellings(self.detector, self.stain)
+    @property
+    def spellings(self) -> set[str]:
+        return _spellings(self.detector, self.stain)
 
     @property
     def mass(self) -> int | None:
@@ -112,7 +113,7 @@ def _ignore_copies(channels: list[Channel]) -> None:
 
 def select(channels: Sequence[Channel], name: str) -> list[Channel]:
     """By detector or description, or else by a plain marker name in any of its spellings."""
-    spelt = [channel for channel in channels if channel.is_spelt(name)]
+    spelt = [channel for channel in channels if name.casefold() in channel.spellings]
     if not spelt and name and marker_name(name) == name:
         spelt = [channel for channel in channels if marker_key(channel.name) == marker_key(name)]
     return [channel for channel in spelt if channel.reason not in COPIES] or spelt

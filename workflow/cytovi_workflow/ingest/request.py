@@ -16,11 +16,16 @@ from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.config.ingest import Compensation, Transform
 from cytovi_workflow.config.root import Config
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.sheets.reading import column_key, read_sheet
+from cytovi_workflow.sheets.reading import HEADER_WITHIN, column_key, read_grids, read_sheet
 from cytovi_workflow.sheets.samples import Sample
 
 MATRIX_KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
 BLANKS = {"NA", "N/A", "#N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "-"}
+# As CATALYST, flowCore and order sheets head these columns.
+HEADINGS = {
+    "channel": ["channel", "fcs_colname", "detector", "name"],
+    "marker": ["marker", "antigen", "desc", "target", "antibody"],
+}
 SCOPES = ("panel", "batch", "sample")
 COLUMN_REFERENCE = re.compile(r"\{(.+)\}")
 TECHNOLOGIES = {
@@ -69,15 +74,30 @@ class MarkerRow(BaseModel, frozen=True):
         return self.model_copy(update={"marker": name} if name else {"role": "ignore"})
 
 
+def _marker_table(path: Path, columns: list[str]) -> list[dict[str, str]]:
+    """The sheet's rows, with the channel and the marker under those headings."""
+
+    def headings(row: list[str]) -> dict[str, str]:
+        cells = set(map(column_key, row))
+        # Beside `marker`, which can pick the channel, a detector or name is only a remark.
+        cells -= {"detector", "name"} if "marker" in cells else set()
+        found = {
+            ours: [n for n in names if column_key(n) in cells] for ours, names in HEADINGS.items()
+        }
+        return {ours: names[0] for ours, names in found.items() if names}
+
+    starts = (row for grid in read_grids(path) for row in grid[:HEADER_WITHIN])
+    theirs = max(map(headings, starts), key=len, default={})
+    rows = read_sheet(path, list(theirs.values()) or ["channel"], columns)
+    return [row | {ours: row[name] for ours, name in theirs.items()} for row in rows]
+
+
 def read_marker_sheet(path: str | None) -> list[MarkerRow]:
     """The rows, those of narrower scope last so that they win."""
     if path is None:
         return []
     columns = list(MarkerRow.model_fields)
-    try:
-        rows = read_sheet(Path(path), ["marker"], columns)
-    except WorkflowError:
-        rows = read_sheet(Path(path), ["channel"], columns)
+    rows = _marker_table(Path(path), columns)
     for name in rows[0] if rows else []:
         close = get_close_matches(name.lower(), columns, 1, 0.8)
         if name not in columns and close and close[0] not in rows[0]:

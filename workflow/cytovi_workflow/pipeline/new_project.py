@@ -3,18 +3,23 @@
 import csv
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from cytovi_workflow.core.errors import WorkflowError, some
-from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.markers import is_known, marker_key
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import Channel
-from cytovi_workflow.ingest.plan import open_request
+from cytovi_workflow.ingest.plan import SamplePlan, open_request
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
+from cytovi_workflow.ingest.planning.contents import SCREENED
 from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.ingest.roles import AFTER_DETECTOR
+from cytovi_workflow.ingest.transforms import apply
 from cytovi_workflow.pipeline.preflight import SMALLEST_BACKBONE
 from cytovi_workflow.sheets.reading import as_text
 
@@ -22,7 +27,7 @@ log = logging.getLogger(__name__)
 
 CONFIG = """\
 # Drafted from the files' headers. In samples.tsv, fill in `batch` and add columns such as
-# `donor` and `condition`. In markers.tsv, check the names and roles.
+# `donor` and `condition`. In markers.tsv, check the names, and fill in those that are missing.
 samples: samples.tsv
 markers: markers.tsv
 seed: 0
@@ -34,19 +39,30 @@ seed: 0
 
 # export: true  # FCS files for FlowJo
 """
+SCREEN_COLUMN = "antibody"
+FEWEST_WELLS, UNLIKE_THE_OTHERS = 6, 4
 
 
 @dataclass
 class Found:
+    name: str
     path: Path
-    channels: list[Channel]
-    technology: str
-    keywords: dict[str, str]
-    is_transformed: bool
+    plan: SamplePlan
+    acquired: str
+    deciles: np.ndarray
+    """Of each channel, as stored."""
+
+    @property
+    def channels(self) -> list[Channel]:
+        return self.plan.channels
 
     @property
     def markers(self) -> frozenset[str]:
-        return frozenset(marker_key(c.name) for c in self.channels if c.role == "marker")
+        return frozenset(marker_key(c.name) for c in self.plan.markers)
+
+    @property
+    def is_transformed(self) -> bool:
+        return not any(channel.is_raw for channel in self.plan.antibodies)
 
 
 def _is_fcs(path: Path) -> bool:
@@ -62,102 +78,144 @@ def _fcs_files(folder: Path, skip: Path) -> Iterator[Path]:
         yield path
 
 
-def _survey(paths: list[Path]) -> Iterator[Found]:
-    keywords = {}
+def _survey(paths: list[Path], folder: Path) -> Iterator[Found]:
+    stems = Counter(path.stem for path in paths)
+    named = {
+        path.stem if stems[path.stem] == 1 else "_".join(path.relative_to(folder).parts): path
+        for path in paths
+    }
+    seen = {}
 
     def open_file(request: Request) -> Source:
         source = open_request(request)
-        keywords[request.file] = {key: source.keywords.get(key, "") for key in ["$DATE"]}
+        if request.file not in seen:
+            deciles = np.quantile(np.nan_to_num(source.preview), np.arange(1, 10) / 10, axis=0)
+            seen[request.file] = source.keywords.get("$DATE", ""), deciles.T
         return source
 
-    plan = plan_cohort({str(path): Request(file=str(path)) for path in paths}, open_file)
-    for path in paths:
-        if own := plan.samples.get(str(path)):
-            is_transformed = not any(channel.is_raw for channel in own.antibodies)
-            yield Found(path, own.channels, own.technology, keywords[str(path)], is_transformed)
+    plan = plan_cohort({name: Request(file=str(path)) for name, path in named.items()}, open_file)
+    for name, path in named.items():
+        if name in plan.samples:
+            yield Found(name, path, plan.samples[name], *seen[str(path)])
         else:
-            causes = [cause for cause, names in plan.by_problem.items() if str(path) in names]
+            causes = [cause for cause, names in plan.by_problem.items() if name in names]
             log.warning("Left out %s: %s", path.name, " ".join(causes))
 
 
+def _warn_of_screens(files: list[Found]) -> None:
+    """A channel that was, or may be, another antibody in each file."""
+    screened = [c.stain or c.detector for f in files for c in f.channels if c.reason == SCREENED]
+    if screened:
+        log.warning(
+            "%s looks like %s. Name them in the column `%s` of samples.tsv.",
+            *(some(screened), SCREENED, SCREEN_COLUMN),
+        )
+    for markers in {file.markers for file in files}:
+        alike = [file for file in files if file.markers == markers]
+        if len(alike) < FEWEST_WELLS or len(markers) < SMALLEST_BACKBONE:
+            continue
+        shown = defaultdict(list)
+        for file in alike:
+            for channel in file.plan.antibodies:
+                transform = channel.transform if channel.is_raw else {"method": "none"}
+                shown[marker_key(channel.name)].append(
+                    apply(file.deciles[channel.column], transform)
+                )
+        unlike = {key: np.mean(np.abs(rows - np.median(rows, 0))) for key, rows in shown.items()}
+        *_, second, first = sorted(unlike, key=unlike.__getitem__)
+        if unlike[first] > UNLIKE_THE_OTHERS * unlike[second] and not is_known(first):
+            name = next(c.name for c in alike[0].channels if marker_key(c.name) == first)
+            log.warning(
+                "Only '%s' differs between the files. If it is %s, name them in a column of "
+                "samples.tsv, and write {that column} as its marker in markers.tsv.",
+                *(name, SCREENED),
+            )
+
+
 def _sample_rows(files: list[Found], folder: Path, directory: Path) -> list[dict[str, str]]:
-    stems = Counter(file.path.stem for file in files)
     panels = {markers: n for n, markers in enumerate(dict.fromkeys(f.markers for f in files), 1)}
-    rows = []
-    for file in files:
-        long_name = "_".join(file.path.relative_to(folder).parts)
-        is_near = (
-            folder.is_relative_to(directory.parent) and directory.parent.parent != directory.parent
-        )
-        path = os.path.relpath(file.path, directory) if is_near else str(file.path)
-        rows.append(
-            {
-                "sample": file.path.stem if stems[file.path.stem] == 1 else long_name,
-                "file": path,
-                # Days of acquisition may be batches or conditions. Only the user knows.
-                "batch": "batch1",
-                "panel": f"panel{panels[file.markers]}",
-                "technology": file.technology,
-                "acquired": file.keywords.get("$DATE", ""),
-            }
-        )
-    return rows
+    is_near = (
+        folder.is_relative_to(directory.parent) and directory.parent.parent != directory.parent
+    )
+    screened = {f.name: c.name for f in files for c in f.channels if c.reason == SCREENED}
+    return [
+        {
+            "sample": file.name,
+            "file": os.path.relpath(file.path, directory) if is_near else str(file.path),
+            # Days of acquisition may be batches or conditions. Only the user knows.
+            "batch": "batch1",
+            "panel": f"panel{panels[file.markers]}",
+            "technology": file.plan.technology,
+            "acquired": file.acquired,
+        }
+        | ({SCREEN_COLUMN: screened.get(file.name, "")} if screened else {})
+        for file in files
+    ]
+
+
+def _cells(file: Found, channel: Channel, promoted: set[str]) -> dict[str, str]:
+    """The role is left blank, so that it follows the name when the user changes that."""
+    is_named = channel.role == "marker" and channel.reason != AFTER_DETECTOR
+    is_alone = channel.role == "marker" and not channel.is_raw and not file.is_transformed
+    return {
+        "marker": f"{{{SCREEN_COLUMN}}}" if channel.reason == SCREENED else channel.name * is_named,
+        "role": "marker" * (channel.name in promoted),
+        "transform": "none" * is_alone,
+    }
 
 
 def _marker_rows(files: list[Found], samples: list[dict[str, str]]) -> list[dict[str, str]]:
     """A row per distinct channel, with a panel only where its name alone would be ambiguous."""
-    shared = frozenset.intersection(*(file.markers for file in files))
-    scatter = set.intersection(
-        *({c.name for c in file.channels if c.role == "scatter"} for file in files)
-    )
-    is_short = len({file.markers for file in files}) > 1 and len(shared) < SMALLEST_BACKBONE
-    if is_short and scatter:
-        log.warning(
-            "The panels share few markers, so %s became markers too.", some(sorted(scatter))
-        )
-    rows: dict[tuple[str, str, str], dict[str, str]] = {}
-    panels: dict[tuple[str, str, str], dict[str, None]] = {}
+    promoted: set[str] = set()
+    panels = {file.markers for file in files}
+    if len(panels) > 1 and len(frozenset.intersection(*panels)) < SMALLEST_BACKBONE:
+        promoted = set.intersection(*({c.name for c in f.plan.with_role("scatter")} for f in files))
+    if promoted:
+        names = some(sorted(promoted))
+        log.warning("The panels share few markers, so %s became markers too.", names)
+
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    in_panels: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    readings = defaultdict(set)
     for file, sample in zip(files, samples, strict=True):
+        uses = Counter(spelling for channel in file.channels for spelling in channel.spellings)
         for channel in file.channels:
-            spellings = [name for name in (channel.stain, channel.detector) if name]
-            unique = [s for s in spellings if sum(c.is_spelt(s) for c in file.channels) == 1]
-            if not unique:
-                continue
-            role = "marker" if is_short and channel.name in scatter else channel.role
-            key = unique[0], channel.name, role
-            panels.setdefault(key, {})[sample["panel"]] = None
-            rows[key] = dict(zip(("channel", "marker", "role"), key, strict=True)) | {
-                "cofactor": "",
-                "panel": "",
-                "batch": "",
-                "sample": "",
-                "detector": channel.detector,
-                "note": channel.reason,
-            }
-
-    def is_ambiguous(key: tuple[str, str, str]) -> bool:
-        spelt = (c for file in layouts for c in file.channels if c.is_spelt(key[0]))
-        return len({(marker_key(channel.name), channel.role) for channel in spelt}) > 1
-
-    layouts = {tuple((c.detector, c.stain) for c in f.channels): f for f in files}.values()
+            cells = _cells(file, channel, promoted)
+            for spelling in channel.spellings:
+                readings[spelling].add(
+                    (marker_key(cells["marker"]), cells["role"], cells["transform"])
+                )
+            unique = [s for s in (channel.stain, channel.detector) if uses[s.casefold()] == 1]
+            if unique:
+                key = (unique[0], *cells.values())
+                in_panels[key][sample["panel"]] = None
+                blank = dict.fromkeys(["marker_class", "cofactor", "panel", "batch", "sample"], "")
+                remarks = {"detector": channel.detector, "read_as": channel.role}
+                rows[key] = {
+                    "channel": unique[0],
+                    **cells,
+                    **blank,
+                    **remarks,
+                    "note": channel.reason,
+                }
     return [
         row | {"panel": panel}
         for key, row in rows.items()
-        for panel in (panels[key] if is_ambiguous(key) else [""])
+        for panel in (in_panels[key] if len(readings[key[0].casefold()]) > 1 else [""])
     ]
 
 
 def _transform(files: list[Found]) -> str:
-    done = {file.technology for file in files if file.is_transformed}
+    done = {file.plan.technology for file in files if file.is_transformed}
     done = {
         technology
         for technology in done
-        if 2 * sum(f.is_transformed for f in files if f.technology == technology)
-        > sum(f.technology == technology for f in files)
+        if 2 * sum(f.is_transformed for f in files if f.plan.technology == technology)
+        > sum(f.plan.technology == technology for f in files)
     }
     if not done:
-        return "# transform: {method: arcsinh, cofactor: 500}  # Default: by technology."
-    if done == {file.technology for file in files}:
+        return "# transform: {method: arcsinh, cofactor: 500}  # Default: found from the values."
+    if done == {file.plan.technology for file in files}:
         return "transform: {method: none}  # The values look already transformed."
     listed = ", ".join(f"{technology}: {{method: none}}" for technology in sorted(done))
     return f"transform: {{by_technology: {{{listed}}}}}  # These values look already transformed."
@@ -178,8 +236,9 @@ def draft_analysis(directory: Path, fcs_folder: Path) -> list[Path]:
     )
     if existing := [path.name for path in (config, sheet, markers) if path.exists()]:
         raise WorkflowError(f"{directory} already has {some(existing)}. Nothing was written.")
-    if not (files := list(_survey(list(_fcs_files(folder, skip=directory / "results"))))):
+    if not (files := list(_survey(list(_fcs_files(folder, skip=directory / "results")), folder))):
         raise WorkflowError(f"There is no readable FCS file in {fcs_folder}.")
+    _warn_of_screens(files)
     samples = _sample_rows(files, folder, directory)
     channels = _marker_rows(files, samples)
     directory.mkdir(parents=True, exist_ok=True)

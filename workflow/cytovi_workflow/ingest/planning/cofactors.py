@@ -5,13 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 
 CONSTANTS = {"flow": 500.0, "spectral": 2000.0, "cytof": 5.0, "citeseq": 5.0}
-LADDER = np.sort([float(f"{m}e{e}") for e in range(-1, 9) for m in (1.5, 5)] + [2000.0])
+LADDER = np.sort(
+    [float(f"{m}e{e}") for e in range(-1, 9) for m in (1.5, 5)] + [CONSTANTS["spectral"]]
+)
 """The only cofactors chosen. Steps of threefold are seldom crossed when a sample is added."""
+IS_RUNG = CONSTANTS["spectral"] != LADDER
 POINTS = 400
 FEWEST_EVENTS = 200
 LEAST_GAIN = 0.1
 """Log likelihood per event by which an estimate must beat the instrument's cofactor."""
 FEWEST_NEGATIVE, NOISE_WIDTHS, MEDIAN_OF_HALF_NORMAL = 0.02, 1.5, 0.6745
+SPLIT_COST = 0.4
 OTHER_SCALE = 20
 """How far the typical estimate lies from the constant on an instrument with another range."""
 
@@ -47,8 +51,9 @@ def likelihoods(raw: np.ndarray) -> np.ndarray | None:
     fit -= 0.5 * np.log(points**2 + cofactors**2).mean(1)
     # A cofactor within the noise would draw the negative cells as two peaks, one each side of 0.
     if (below := points[points < 0]).size >= FEWEST_NEGATIVE * POINTS:
-        splits = min(NOISE_WIDTHS * -np.median(below) / MEDIAN_OF_HALF_NORMAL, LADDER[-1]) > LADDER
-        fit[splits] = fit[~splits].max() - 1
+        least = np.log(NOISE_WIDTHS * -np.median(below) / MEDIAN_OF_HALF_NORMAL)
+        short = least - np.log(LADDER)
+        fit = np.where(short > 0, np.interp(least, np.log(LADDER), fit) - SPLIT_COST * short, fit)
     return fit - fit.max()
 
 
@@ -61,7 +66,7 @@ def marker_cofactor(fits: list[np.ndarray], usual: float) -> float:
     """The usual cofactor, unless the typical file is clearly likelier under another."""
     if not fits:
         return usual
-    fit = np.median(fits, axis=0)
+    fit = np.where(IS_RUNG | (usual == LADDER), np.median(fits, axis=0), -np.inf)
     is_beaten = fit.max() - fit[np.searchsorted(LADDER, usual)] > LEAST_GAIN
     return _nearest_good(fit, usual, LEAST_GAIN / 5) if is_beaten else usual
 

@@ -158,6 +158,7 @@ class _Planner:
             with self._noting(name):
                 self._survey(name, request)
         contents.name_constant_markers(plans)
+        contents.keep_screened_apart(plans)
 
         groups = []
         for names in _grouped(plans, lambda name: tuple(c.detector for c in plans[name].channels)):

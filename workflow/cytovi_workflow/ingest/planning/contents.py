@@ -1,5 +1,6 @@
 """Channels that a name makes markers, but whose values show that they measure nothing."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +13,8 @@ from cytovi_workflow.ingest.roles import DUMP
 
 FEWEST_EVENTS = 200
 EVENTS_TO_CONFIRM = 1 << 16
+PLACEHOLDER = re.compile(r"legend ?(?:screen)?|lyoplate|exploratory|screen|variable", re.IGNORECASE)
+SCREENED = "another antibody in each file"
 CONSTANT = "the same value in every event"
 
 
@@ -67,3 +70,15 @@ def name_constant_markers(plans: Mapping[str, SamplePlan]) -> None:
                 f"{some((channel.name for channel in failed), 12)}: {CONSTANT}, unlike in other "
                 "files, so taken as not measured here."
             )
+
+
+def keep_screened_apart(plans: Mapping[str, SamplePlan]) -> None:
+    """A screen reads each well's antibody on one channel, under a placeholder's name."""
+    for name, plan in plans.items():
+        for channel in plan.markers:
+            if name and PLACEHOLDER.fullmatch(channel.name):
+                plan.notes.append(
+                    f"'{channel.name}' was taken for {SCREENED}. To name them, put them in a "
+                    "column of the sample sheet, and give `{that column}` as the channel's marker."
+                )
+                channel.name, channel.reason = f"{channel.name}[{name}]", SCREENED
