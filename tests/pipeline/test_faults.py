@@ -1,6 +1,7 @@
 """Kills and full disks: each rerun completes, with the results of an undisturbed run."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from numpy.testing import assert_array_equal
 
 from cytovi_workflow import __version__
 from cytovi_workflow.config.root import load_config
+from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.simulate.design import write_sheet
 from running import run_workflow, workflow_command
 from small_cohort import SPECIMENS, checksums, wait_for, write_small_cohort
@@ -95,6 +97,31 @@ def test_adding_a_sample_ingests_only_it(tmp_path, undisturbed):
     assert read_h5ad(folder / "results/work/subsample.h5ad").obs["sample"].nunique() == 4
 
 
+def test_sorting_the_sheet_reruns_nothing_but_its_checksum(tmp_path, undisturbed):
+    folder = shutil.copytree(undisturbed, tmp_path / "analysis")
+    write_sheet(folder / "samples.tsv", SPECIMENS[2::-1], "fcs")
+    plan = run_workflow(folder, "--dry-run", *TARGETS).stdout
+    assert re.findall(r"^rule (\w+):", plan, re.MULTILINE) == ["provenance"]
+
+
+def test_an_older_file_in_a_sample_s_place_and_a_run_that_then_fails(
+    tmp_path, undisturbed, monkeypatch
+):
+    folder = shutil.copytree(undisturbed, tmp_path / "analysis")
+    (folder / "results/export/analysis.wsp").write_text("gates")
+    replaced = shutil.copy(folder / "fcs/D04_P1.fcs", folder / "fcs/D01_P1.fcs")
+    os.utime(replaced, (1, 1))
+    write_sheet(folder / "samples.tsv", SPECIMENS[:2], "fcs")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+    failed = run_workflow(folder, *TARGETS, "--config", "training={device: cuda}", check=False)
+    assert failed.returncode == 1
+    ingested = read_header(folder / "results/work/events/D01_P1.h5").sha256
+    assert ingested == checksums(folder / "fcs")["D04_P1.fcs"]
+    assert not list(folder.glob("results/samples/*"))
+    assert list(checksums(folder / "results/export", "[!.]*")) == ["analysis.wsp"]
+
+
 def test_provenance_has_the_config_the_versions_and_the_checksums(undisturbed):
     record = undisturbed / "results/provenance"
     config = yaml.safe_load((record / "config.yaml").read_text())
@@ -114,6 +141,8 @@ def test_provenance_has_the_config_the_versions_and_the_checksums(undisturbed):
     ("file", "text", "message"),
     [
         ("config.yaml", "samples: samples.tsv\nsed: 1", "did you mean 'seed'"),
+        ("config.yaml", "samples: samples.tsv\nseed: 1\nseed: 2", "'seed' twice"),
+        ("config.yaml", "samples: 010", "Cannot read 010"),
         ("config.yaml", "samples: gone.tsv", "gone.tsv"),
         ("config.yaml", "samples: samples.tsv\nmarkers: samples.tsv", "has no column"),
         ("fcs/D01_P1.fcs", "not a cytometry file", "D01_P1"),
