@@ -1,7 +1,8 @@
 """Subsamples that are balanced over samples and keep rare cells."""
 
-import faiss
 import numpy as np
+
+from cytovi_workflow.core.neighbours import faiss
 
 MOST_CENTRES = 64
 CELLS_PER_CENTRE = 40

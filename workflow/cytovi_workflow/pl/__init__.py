@@ -1,6 +1,7 @@
 """Plots: the figures of the report, drawn from an AnnData or from a result."""
 
 from cytovi_workflow.pl._analyses import (
+    abundance_scores,
     diffusion_map,
     drivers,
     fold_changes,
@@ -25,6 +26,7 @@ from cytovi_workflow.pl._correction import (
 from cytovi_workflow.pl._input import cleaning, transforms
 
 __all__ = [
+    "abundance_scores",
     "before_and_after",
     "biaxial",
     "cleaning",

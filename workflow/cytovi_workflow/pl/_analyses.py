@@ -5,13 +5,14 @@ import pandas as pd
 from anndata import AnnData
 
 from cytovi_workflow.analyses.clinical.cohort import ClinicalResult
+from cytovi_workflow.analyses.differential.abundance import AbundanceScores
 from cytovi_workflow.analyses.trajectory.lineage import Lineage
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.pl._drawing import shown, sketch
 from cytovi_workflow.pp._cohort import require
+from cytovi_workflow.report.sections import abundance, expression, rna
 from cytovi_workflow.report.sections import clinical as clinical_section
-from cytovi_workflow.report.sections import expression, rna
 from cytovi_workflow.report.sections import trajectory as trajectory_section
 from cytovi_workflow.tl._rna import CORRELATIONS, RANKED
 
@@ -98,3 +99,12 @@ def genes_and_proteins(imputed: AnnData) -> Any:
     with sketch() as section:
         rna.correlation_plot(section, imputed.uns[CORRELATIONS])
         return section.axes()
+
+
+def abundance_scores(adata: AnnData, scored: AbundanceScores) -> Any:
+    """The result of :func:`~cytovi_workflow.tl.abundance_scores` on the UMAP of its cells."""
+    require(adata, keys.UMAP, made_by="cw.tl.populations")
+    if adata.n_obs != len(scored.cells):
+        raise WorkflowError("Pass the AnnData whose cells were scored, with all of them.")
+    with sketch():
+        return shown(abundance.abundance_scores(scored, adata.obsm[keys.UMAP], 0)[0])

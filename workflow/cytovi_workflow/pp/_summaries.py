@@ -13,7 +13,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.populations.summary import Summary
 from cytovi_workflow.pp._cohort import as_cohort, as_text, column, require, samples_of
-from cytovi_workflow.sheets.levels import Sheet
+from cytovi_workflow.sheets.levels import Sheet, sheet_of
 
 
 def _of_group(obs: pd.DataFrame, level: str, other: str, groups: list[str]) -> list[str] | None:
@@ -22,6 +22,17 @@ def _of_group(obs: pd.DataFrame, level: str, other: str, groups: list[str]) -> l
         return None
     pairs = obs[[level, other]].dropna().drop_duplicates().astype(str).set_index(level)[other]
     return None if pairs.index.has_duplicates else list(pairs.reindex(groups).fillna(""))
+
+
+def sheet_and_rows(obs: pd.DataFrame) -> tuple[Sheet, tuple[np.ndarray, ...]]:
+    """The sample sheet, and each sample's cells."""
+    if obs[[keys.SAMPLE, keys.BATCH, keys.PANEL]].drop_duplicates()[keys.SAMPLE].duplicated().any():
+        raise WorkflowError(
+            "Some samples have cells of several batches or panels. Pass `sample_key`, the column "
+            "of adata.obs that has one value for each file."
+        )
+    samples, members = zip(*samples_of(obs), strict=True)
+    return sheet_of(samples), members
 
 
 def summarised(
@@ -43,14 +54,7 @@ def summarised(
             "The AnnData has no populations. Run cw.tl.populations first, or pass `populations`, "
             "the column of adata.obs that names them."
         )
-    samples = samples_of(cells)
-    sheet = {name: [one.metadata[name] for one, _ in samples] for name in samples[0][0].metadata}
-    sheet[keys.SAMPLE] = [one.name for one, _ in samples]
-    if not {keys.BATCH, keys.PANEL} <= set(sheet):
-        raise WorkflowError(
-            "Some samples have cells of several batches or panels. Pass `sample_key`, the column "
-            "of adata.obs that has one value for each file."
-        )
+    sheet, members = sheet_and_rows(obs)
     values, summaries = cells.layers[keys.IMPUTED] if imputed else cells.X, {}
     # Rare cells that were added to a subsample would inflate their populations' shares.
     drawn = ~obs[keys.TOP_UP].to_numpy(bool)
@@ -63,7 +67,7 @@ def summarised(
             else []
         )
         summary = summaries[level] = Summary.empty(
-            len(samples),
+            len(members),
             groups,
             cells.var_names,
             names=_of_group(obs, level, keys.CLUSTER_NAME, groups)
@@ -72,7 +76,7 @@ def summarised(
             parents=_of_group(obs, level, above[-1], groups) if above else None,
         )
         codes = text.cat.reorder_categories(groups).cat.codes.to_numpy()
-        for row, (_, own) in enumerate(samples):
+        for row, own in enumerate(members):
             summary.measured[row] = ~np.isnan(cells.X[own[0]])
             summary.add(row, codes[own[drawn[own]]], values[own[drawn[own]]])
     return sheet, summaries

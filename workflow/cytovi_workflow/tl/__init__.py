@@ -1,5 +1,6 @@
 """Tools: each computes one analysis, and adds it to the AnnData or returns its tables."""
 
+from cytovi_workflow.tl._abundance import abundance_scores
 from cytovi_workflow.tl._clinical import clinical
 from cytovi_workflow.tl._compare import Result, compare
 from cytovi_workflow.tl._expression import expression
@@ -10,6 +11,7 @@ from cytovi_workflow.tl._trajectory import trajectory
 __all__ = [
     "Model",
     "Result",
+    "abundance_scores",
     "clinical",
     "compare",
     "expression",

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import faiss
 import numpy as np
+
+from cytovi_workflow.core.neighbours import faiss
 
 MOST = 2000
 """A fixed number of regions keeps the cost linear; a population of 0.5% still spans ten."""
