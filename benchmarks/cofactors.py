@@ -23,11 +23,13 @@ from cytovi_workflow.ingest.compensate import align
 from cytovi_workflow.ingest.plan import PlannedFile, open_request
 from cytovi_workflow.ingest.planning import spill
 from cytovi_workflow.ingest.planning.cofactors import CONSTANTS
-from cytovi_workflow.ingest.planning.cohort import plan_alone
-from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.ingest.planning.cohort import plan_alone, plan_cohort
+from cytovi_workflow.ingest.request import IngestSettings, Request, read_marker_sheet
+from cytovi_workflow.sheets.samples import read_samples
 
 DATA = Path(os.environ["CYTOVI_TEST_DATA"])
 SETS = {"flowsom_68983": "68983", "nilsson_rare": "Nilsson_rare"}
+COHORTS = ["lsrii_activation", "cytodx_aml", "infinityflow_lung", "metacyto_panels"]
 CLUSTERS, SEEDS = 40, 10
 
 
@@ -56,7 +58,23 @@ def scores(shown: np.ndarray, gates: np.ndarray) -> tuple[float, float]:
     return float(np.mean(clustered)), f1_score(gates, called, labels=names, average="macro")
 
 
+def changes_of_plan(name: str) -> str:
+    """How often the last sample to be added changes a cofactor of the others."""
+    markers = DATA / name / "markers.csv"
+    settings = IngestSettings(rows=read_marker_sheet(str(markers) if markers.exists() else None))
+    requests = settings.requests(read_samples(DATA / name / "samples.tsv"))
+
+    def cofactors(without: str | None) -> dict[str, list[float]]:
+        plan = plan_cohort({name: one for name, one in requests.items() if name != without})
+        return {n: [c.transform["cofactor"] for c in p.markers] for n, p in plan.samples.items()}
+
+    whole = cofactors(None)
+    changed = sum(whole | cofactors(last) != whole for last in requests)
+    return f"{name}: {changed} of {len(requests)} samples change a cofactor when added last"
+
+
 def main() -> None:
+    print(*map(changes_of_plan, COHORTS), sep="\n")
     rows = []
     for name, stem in SETS.items():
         source, acquired = compensated(DATA / name / f"fcs/{stem}.fcs")

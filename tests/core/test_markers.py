@@ -25,7 +25,30 @@ SPELLINGS = [
     ["B220", "CD45R"],
     ["PD-1", "CD279"],
     ["PD-L1"],
+    ["CD4", "CD4+", "CD4 B525", "CD4 Y585-PE-A", "CD4-R-PE", "CD4 Violet660-A", "CD4 KO", "CD4PE"],
+    ["CD4-"],
+    ["CD44", "CD44-169 (v) (v2)", "169_CD44", "CD44 (IM7)", "CD44 KIRAVIA Blue 520"],
+    ["CD169", "CD-169", "CD169_170"],
+    ["CD49f", "CD49fpur", "CD49f biotin"],
+    ["CD90", "CD90bio", "Thy1.2"],
+    ["CD123", "143Nd_CD123_IL-3R"],
+    ["CD16/32", "CD16_32", "CD16/CD32"],
+    ["CD3;CD19", "CD3/CD19"],
+    ["CD152 (intracellular)"],
+    ["CD152"],
+    ["pSTAT3 Y705", "pSTAT3 (Y705) PE"],
+    ["pSTAT3"],
+    ["BRAF V600"],
+    ["BRAF"],
+    ["Ter-119", "Ter119"],
+    ["HLA-AB"],
+    ["HLA"],
+    ["IgA"],
+    ["Ig\N{GREEK SMALL LETTER ALPHA}", "CD79a"],
 ]
+
+ANTIBODIES = ["P38", "P53", "B7", "ID2", "DNA-PK", "PI-9", "Clusterin", "Granzyme-A", "NKG2-A"]
+DEATH_DYES = ["PI", "L/D Aqua", "LD eF780", "Live", "Fixable Viability Dye", "PI stain", "FVS700"]
 
 
 def test_spellings_join_and_markers_stay_apart():
@@ -71,6 +94,29 @@ def roles(names, *rows):
         {"FL1-A:CD303": "CD303", "B515-A": "ignore", "FL3-A:B220": "B220", "FL4-A:gp350": "gp350"},
         {"FL1-H:CD3": "CD3", "FL1-A": "ignore"},
         {"Cd112Di:CD14": "CD14", "Cd114Di:CD14": "CD14_2"},
+        {f"FL{n}-A:{name}": name for n, name in enumerate(ANTIBODIES)},
+        {f"FL{n}-A:{name}": "viability" for n, name in enumerate(DEATH_DYES)} | {"PE-A:CD3": "CD3"},
+        {"V1-A:CD14/CD19/LD": "CD14/CD19/LD", "V2-A:Hoechst 33342": "dna", "V3-A:NA": "ignore"},
+        {"CD3:NA": "CD3", "P53:NA": "P53", "Unnamed 0": "ignore", "row.names": "ignore"},
+        {"B1-A:Cyclin B1": "Cyclin B1", "V1-A:V1-A": "ignore", "Foo 12-A:CD3 Foo 12": "CD3"},
+        {
+            "ArAr80Di:80ArAr": "ignore",
+            "Sr88Di:88Sr": "ignore",
+            "Ba138Di:138Ba_water": "ignore",
+            "Ce140Di:Beads140": "bead",
+            "Eu151Di:151Eu_CD123_Bead": "CD123",
+            "Cd111Di:CD3-111": "CD3",
+            "Y89Di:89Y_CD45-BC1": "barcode",
+            "I127Di:127I_IdU": "IdU",
+            "(Ir191)Di:NA-191": "dna",
+            "Pt194Di:cisPt1": "viability",
+        },
+        {f"Nd{142 + n}Di:CD{n + 1}__{7 * n}": f"CD{n + 1}" for n in range(6)},
+        {"530/30:CD3": "ignore", "*530/30:CD3": "CD3"},
+        {"FL1 INT LIN:CD3": "ignore", "FL1 INT LOG:CD3": "CD3", "FL1 PEAK LIN:CD3": "ignore"},
+        {"FITC-A": "FITC-A", "PE-A": "PE-A", "Newdye-A": "Newdye-A"},
+        {"FL1-A:FITC-A": "FL1-A", "FL2-A:PE-A": "FL2-A", "FL3-A:Newdye 700-A": "FL3-A"},
+        {"CD3-A": "CD3", "Perforin-A": "Perforin", "PE-A": "ignore"},
     ],
 )
 def test_roles(expected):
@@ -88,3 +134,21 @@ def test_the_sheet_names_swaps_and_switches_channels():
         {"channel": "CCR7", "role": "unusable"},
         {"channel": "CD197", "marker": "CD197", "role": "marker"},
     ) == ["FSC-A", "CD8", "CD4", "CD19", "unusable"]
+
+
+def test_a_name_in_the_sheet_outranks_the_detectors():
+    names = ["FITC-A", "7-AAD-A", "PE-A", "APC-A", "DAPI-A"]
+    assert roles(names) == ["FITC-A", "viability", "PE-A", "APC-A", "viability"]
+    assert roles(
+        names,
+        {"channel": "FITC-A", "marker": "CD8"},
+        {"channel": "7-AAD-A", "marker": "Nur77"},
+        {"channel": "PE-A", "marker": "Zombie Yellow"},
+        {"channel": "APC-A"},
+    ) == ["CD8", "Nur77", "viability", "ignore", "viability"]
+    assert roles(["V1-A:Zombie", "V2-A:CD3"], {"channel": "V1-A", "marker": "Z"})[0] == "viability"
+
+
+def test_cleaning_a_name_twice_changes_nothing():
+    names = [marker_name(name) for spellings in SPELLINGS for name in spellings]
+    assert list(map(marker_name, names)) == names

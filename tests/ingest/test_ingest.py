@@ -11,6 +11,7 @@ from flowutils.transforms import logicle
 from scipy import sparse
 
 from cytovi_workflow import read_fcs
+from cytovi_workflow.config.ingest import Biexponential
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.ingest import transforms
@@ -43,6 +44,22 @@ def test_transforms_and_their_inverses(transform, expected):
     shown = transforms.apply(RAW, transform)
     np.testing.assert_allclose(shown, expected, 1e-3, 1e-6)
     np.testing.assert_allclose(transforms.invert(shown, transform), RAW, 1e-5, 1e-3)
+
+
+@pytest.mark.parametrize("given", [{}, {"width": -200, "negative": 0.5, "positive": 4.8}])
+def test_biexponential_is_flowjos_and_goes_on_past_its_ends(tmp_path, given):
+    import flowkit
+
+    transform = {"method": "biexponential"} | Biexponential(**given).model_dump()
+    inside = np.array([-80, -1, 0, 0.5, 70, 4000, 250_000.0])
+    flowjo = flowkit.transforms.WSPBiexTransform(**Biexponential(**given).model_dump())
+    expected = flowjo.apply(inside) / 4096
+    np.testing.assert_allclose(transforms.apply(inside, transform), expected, atol=1e-5)
+    shown = transforms.apply(RAW, transform)
+    np.testing.assert_allclose(transforms.invert(shown, transform), RAW, 1e-4, 1e-2)
+    settings = {"method": "biexponential", "biexponential": given}
+    request = Request(file=float_file(tmp_path / "a.fcs", flow_events(200)), transform=settings)
+    assert ingest_sample(request)[0].header.transforms == [transform] * 3
 
 
 @pytest.mark.parametrize("cofactor", [5, 50, 500, 5000])

@@ -1,7 +1,8 @@
 import pandas as pd
 
+from cytovi_workflow.formats.store import read_header
 from instruments import float_file, flow_events
-from running import run_workflow
+from running import REPOSITORY, SNAKEMAKE, run_command, run_workflow
 
 ODD = "a/b $(touch hacked) {x} 'é'"
 
@@ -29,3 +30,29 @@ def test_preflight_comes_first_and_an_edit_reruns_only_its_own_sample(tmp_path):
     table = pd.read_csv(tmp_path / "results/qc/samples.tsv", sep="\t", keep_default_na=False)
     assert table["sample"].tolist() == ["001", "NA", ODD]
     assert not (tmp_path / "hacked").exists()
+
+
+def test_a_module_ingests_again_when_the_plan_changes_and_not_for_a_class(tmp_path):
+    for seed, gain in enumerate([1, 10, 10]):
+        columns = flow_events(1000, seed)
+        columns["FL1-A:CD3"] *= gain
+        float_file(tmp_path / f"{seed}.fcs", columns)
+    (tmp_path / "Snakefile").write_text(
+        f"module study:\n    snakefile: '{REPOSITORY}/Snakefile'\n"
+        "    config: {'samples': 's.csv', 'markers': 'm.csv'}\nuse rule * from study as study_*\n"
+    )
+    events = tmp_path / "results/work/events/s0.h5"
+
+    def run(samples, marker_row):
+        rows = [f"s{n},{n}.fcs" for n in range(samples)]
+        (tmp_path / "s.csv").write_text("\n".join(["sample,file", *rows]))
+        (tmp_path / "m.csv").write_text(f"marker,marker_class\n{marker_row}")
+        command = [SNAKEMAKE, "--cores", "1", events.relative_to(tmp_path)]
+        return run_command(command, check=False, cwd=tmp_path).stdout
+
+    assert "transform: arcsinh (cofactor 500)" in run(1, "CD4,type")
+    assert "Nothing to be done" in run(1, "CD8,state")
+    assert "Preflight found 1 problem" in run(1, "CD9,state")
+    assert read_header(events).transforms[0]["cofactor"] == 500
+    assert "arcsinh (cofactor 5000) for CD3" in run(3, "CD8,state")
+    assert read_header(events).transforms[0]["cofactor"] == 5000

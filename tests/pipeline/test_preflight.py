@@ -1,14 +1,21 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
 from cytovi_workflow.config.model import Model
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import classes_of
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
-from cytovi_workflow.ingest.request import IngestSettings, MarkerRow, read_marker_sheet
+from cytovi_workflow.ingest.request import (
+    IngestSettings,
+    MarkerRow,
+    marker_classes,
+    read_marker_sheet,
+)
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.pipeline import preflight
 from cytovi_workflow.pipeline.new_project import draft_analysis
@@ -62,6 +69,8 @@ def test_every_problem_is_listed_at_once(tmp_path):
     [
         ({"rows": [{"channel": "CD33"}]}, {}, "channels that its samples lack: 'CD33'"),
         ({"cleaning": {"gates": [{"channel": "CD45", "min": 1}]}}, {}, "needs the channel 'CD45'"),
+        ({"rows": [{"channel": "CD3", "marker_class": "tpye"}]}, {}, "'tpye' is not type or state"),
+        ({"rows": [{"channel": "FL1-A", "marker_class": "type"}]}, {}, "Name it in the row's"),
         ({}, {"encoder_markers": ["cd3", "CD44"]}, "'CD44': did you mean 'CD4'?"),
     ],
 )
@@ -125,3 +134,50 @@ def test_a_draft_passes_preflight_and_overwrites_nothing(tmp_path):
 def test_drafts_of_real_cohorts_need_no_edit(real_data, tmp_path, name, backbone):
     draft_analysis(tmp_path, real_data / name)
     assert set.intersection(*map(set, drafted_markers(tmp_path).values())) == backbone
+
+
+@pytest.mark.parametrize(
+    "heading", ["channel,marker", "fcs_colname,antigen", "Panel of 3 May\n\nName,Desc"]
+)
+def test_marker_sheets_as_other_tools_write_them(tmp_path, heading):
+    rows = ["FL1-A,TCRb,Type", "FL2-A,NA,none", "CD8,,state", "Time,NA,NA"]
+    (tmp_path / "m.csv").write_text("\n".join([f"{heading},marker_class", *rows]))
+    float_file(tmp_path / "a.fcs", flow_events(300))
+    (tmp_path / "s.csv").write_text("sample,file\na,a.fcs\n")
+    samples = read_samples(tmp_path / "s.csv")
+    settings = IngestSettings(rows=read_marker_sheet(tmp_path / "m.csv"))
+    assert input_problems(samples, settings, Model()) == []
+    markers = ingest_sample(settings.request(samples[0]))[0].header.markers
+    assert markers == ["TCRb", "CD4", "CD8"]
+    assert classes_of(markers, marker_classes(settings.rows, samples)) == ["type", "", "state"]
+
+
+def test_names_typed_into_a_draft_bring_their_roles(real_data, tmp_path):
+    *_, sheet = draft_analysis(tmp_path, real_data / "lsrii_activation/fcs")
+    rows = pd.read_csv(sheet, sep="\t", index_col="channel")
+    rows["marker"] = pd.read_csv(real_data / "lsrii_activation/markers.csv", index_col=0)["Marker"]
+    rows.to_csv(sheet, sep="\t")
+    expected = ("CD8", "Va2", "CD69", "CD44", "CD4", "CD11c")
+    assert set(map(tuple, drafted_markers(tmp_path).values())) == {expected}
+
+
+@pytest.mark.parametrize(("name", "notice"), [("Legend", "column `antibody`"), ("Test", "Only")])
+def test_a_draft_notices_a_screen(tmp_path, caplog, name, notice):
+    (tmp_path / "fcs").mkdir()
+    for well in range(6):
+        columns = flow_events(1000, well, ["CD3", "CD4", "CD8", name])
+        columns[f"FL4-A:{name}"] += 3000 * well
+        float_file(tmp_path / f"fcs/{well}.fcs", columns)
+    draft_analysis(tmp_path, tmp_path / "fcs")
+    assert notice in caplog.text and f"'{name}'" in caplog.text
+    last = {markers[-1] for markers in drafted_markers(tmp_path).values()}
+    assert len(last) == (6 if name == "Legend" else 1)
+
+
+def test_a_draft_leaves_transformed_channels_as_they_are(tmp_path):
+    columns = flow_events(1000)
+    columns["FL1-A:CD3"] = np.arcsinh(columns["FL1-A:CD3"] / 500)
+    float_file(tmp_path / "a.fcs", columns)
+    *_, sheet = draft_analysis(tmp_path / "study", tmp_path)
+    assert [row.channel for row in read_marker_sheet(sheet) if row.transform == "none"] == ["CD3"]
+    assert drafted_markers(tmp_path / "study") == {"a": ["CD3", "CD4", "CD8"]}

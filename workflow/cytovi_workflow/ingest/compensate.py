@@ -56,18 +56,16 @@ class Compensator:
         stored = stored[np.isfinite(stored).all(1)]
         if len(stored) < 100 or len(self.columns) > len(self.matrix):
             return 0, 0
-        dyes = stored @ np.linalg.inv(self.matrix)
-        low, middle = np.quantile(stored, [0.02, 0.16], axis=0)
+        dyes = np.linalg.inv(self.matrix).T @ stored.T
+        low, middle = np.quantile(stored.T.copy(), [0.02, 0.16], axis=1)
         noise = np.maximum(middle - low, -low / 2)
-        missing = pairs = 0
-        for dye, shares in enumerate(self.matrix):
-            bright = np.argsort(dyes[:, dye])[-max(len(dyes) // 20, 20) :]
-            expected = np.median(dyes[bright, dye]) * shares
-            telling = (shares > 0.03) & (expected > 4 * noise) & (np.arange(len(shares)) != dye)
-            seen = np.quantile(stored[bright][:, telling], 0.3, axis=0) / expected[telling]
-            missing += int((seen < 0.5).sum())
-            pairs += len(seen)
-        return missing, pairs
+        n_bright = max(len(stored) // 20, 20)
+        bright = np.argpartition(dyes, -n_bright)[:, -n_bright:]
+        expected = np.median(np.take_along_axis(dyes, bright, 1), 1)[:, None] * self.matrix
+        is_other = ~np.eye(len(dyes), dtype=bool)
+        dye, detector = np.nonzero((self.matrix > 0.03) & (expected > 4 * noise) & is_other)
+        seen = np.sort(stored[bright[dye], detector[:, None]])[:, int(0.3 * n_bright)]
+        return int((seen < 0.5 * expected[dye, detector]).sum()), len(seen)
 
 
 def from_keywords(source: Source, keywords: Sequence[str] = MATRIX_KEYWORDS) -> list[Spillover]:

@@ -28,11 +28,12 @@ def _biexponential_table(
     width: float, positive: float, negative: float, max_value: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """FlowJo's channels, as shares of the scale. FlowJo clips at the ends; this goes on."""
-    from flowkit.transforms import WSPBiexTransform
+    from flowkit import transforms
     from scipy.interpolate import make_interp_spline
 
     shares = np.linspace(0, 1, FLOWJO_CHANNELS + 1)
-    raw = WSPBiexTransform(negative, width, positive, max_value).inverse(shares * FLOWJO_CHANNELS)
+    flowjo = transforms.WSPBiexTransform(negative, width, positive, max_value)
+    raw = flowjo.inverse(shares * FLOWJO_CHANNELS)
     cofactor = -width * max_value / 10**positive
     grid = np.linspace(-1, 1, KNOTS + 1) * np.arcsinh(1e4 * max_value / cofactor)
     return cofactor, grid, make_interp_spline(np.arcsinh(raw / cofactor), shares, k=1)(grid)
