@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ from cytovi_workflow.benchmark.predictive import agreement, factor_analysis_draw
 from cytovi_workflow.config.benchmark import Imputation
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pipeline.steps import benchmark_imputation
 
 COUNT = 12_000
 
@@ -39,6 +42,37 @@ def test_whole_samples_lose_a_group_and_every_batch_keeps_it(cells):
     given = masked(cells, hidden)
     assert (np.isnan(given.X) == hidden).all()
     assert given.obs["panel"].nunique() == 2
+
+
+def test_by_default_the_markers_that_panels_lack_are_hidden(cells):
+    sample = cells.obs["sample"].astype(int).to_numpy()
+    cells.X[sample != 0, 0] = cells.X[sample == 3, 2] = np.nan
+    (hidden,) = splits(cells, Imputation(), seed=0)
+    share = pd.DataFrame(hidden).groupby(sample).mean().to_numpy().T
+    expected = [[0.5, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0]]
+    assert share == pytest.approx(np.array(expected), abs=0.03)
+
+
+def benchmarked(cells, folder, **settings):
+    cells.write_h5ad(path := folder / "cells.h5ad")
+    table = folder / "table.tsv"
+    benchmark_imputation.run(path, table, folder, Imputation(**settings), Recipe(), 400, 1)
+    return pd.read_csv(table, sep="\t"), json.loads((folder / "section.json").read_text())
+
+
+def test_a_method_that_imputes_nothing_has_failed(cells, tmp_path):
+    table, section = benchmarked(cells, tmp_path, hide="CD3", methods=["knn", "cycombine"])
+    assert table["status"].tolist() == ["ok", "failed"]
+    assert "kNN 0.9" in section["findings"][0][1]
+    assert "cyCombine" not in section["findings"][0][1]
+
+
+def test_the_summary_quotes_no_score_of_markers_easier_than_the_real_ones(cells, tmp_path):
+    cells.X[cells.obs["sample"] == "3", 2] = np.nan
+    assert not benchmarked(cells, tmp_path, hide="CD3", methods="knn")[1]["findings"]
+    table, section = benchmarked(cells, tmp_path, methods="knn")
+    assert table["marker"].tolist() == ["CD8"]
+    assert f"kNN {table['pearson'][0]:.2f}" in section["findings"][0][1]
 
 
 def test_the_papers_split_hides_one_marker_at_a_time_in_half_the_cells(cells):

@@ -45,7 +45,20 @@ def masked(cells: AnnData, hidden: np.ndarray) -> AnnData:
     return AnnData(values, obs=obs, var=var)
 
 
-def _default_groups(cells: AnnData, seed: int) -> list[list[str]]:
+def _real_targets(cells: AnnData, seed: int) -> list[str]:
+    """Some of the markers that the cohort does impute. Shared markers are far easier."""
+    lacking = cells.var_names[~shared_markers(cells) & ~np.isnan(cells.X).all(axis=0)]
+    return np.random.default_rng(seed).permutation(lacking)[:MOST_HIDDEN].tolist()
+
+
+def _hide_targets(cells: AnnData, markers: Sequence[str], seed: int) -> np.ndarray:
+    """In alternate samples, or in half of the cells if that hides a marker in none or in all."""
+    hidden = hide_in_samples(cells, [markers])
+    is_split = hidden.any(axis=0) & (~np.isnan(cells.X) & ~hidden).any(axis=0)
+    return np.where(is_split, hidden, hide_in_half(cells, markers, seed))
+
+
+def _shared_groups(cells: AnnData, seed: int) -> list[list[str]]:
     shared = list(cells.var_names[shared_markers(cells)])
     if len(shared) < 3:
         raise WorkflowError(
@@ -61,12 +74,13 @@ def splits(cells: AnnData, settings: Imputation, seed: int) -> list[np.ndarray]:
     """A mask of hidden values for each fit."""
     known = list(cells.var_names)
     groups = [find_markers(group, known, "benchmark.imputation.hide") for group in settings.hide]
-    groups = groups or _default_groups(cells, seed)
+    targets = [] if groups else _real_targets(cells, seed)
+    groups = groups or ([targets] if targets else _shared_groups(cells, seed))
     names = list(dict.fromkeys(name for group in groups for name in group))
     if settings.split == "cells":
         masks = [hide_in_half(cells, [name], seed) for name in names]
     else:
-        masks = [hide_in_samples(cells, groups)]
+        masks = [_hide_targets(cells, targets, seed) if targets else hide_in_samples(cells, groups)]
 
     left = [~np.isnan(cells.X) & ~mask for mask in masks]
     usable = np.any(masks, axis=(0, 1)) & np.any(left, axis=1).all(axis=0)

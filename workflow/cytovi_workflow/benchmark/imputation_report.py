@@ -16,26 +16,36 @@ MEASURES = {
     "seconds": "Seconds",
 }
 SPLITS = {
-    "samples": "hidden together in alternate samples",
+    "samples": "hidden in alternate samples (in half of the cells, where too few samples had them)",
     "cells": "hidden one at a time in half of the cells",
 }
 
 
-def describe(section: Section, table: pd.DataFrame, bins: pd.DataFrame | None, split: str) -> None:
+def describe(
+    section: Section, table: pd.DataFrame, bins: pd.DataFrame | None, split: str, lacking: list[str]
+) -> None:
+    """`lacking` has the markers that the cohort's own panels lack."""
     note_failures(section, table)
     done = table[table["status"] == "ok"]
     if "pearson" not in done:
         return
     means = done.groupby("method", sort=False).mean(numeric_only=True)
-    listed = ", ".join(f"{TITLES[name]} {r:.2f}" for name, r in means["pearson"].dropna().items())
+    shares = table.groupby("method")["share_imputed"].mean()
+    listed = ", ".join(
+        f"{TITLES[name]} {r:.2f}"
+        + f" (on {shares[name]:.0%} of values)" * int(shares[name] < 0.995)
+        for name, r in means["pearson"].dropna().items()
+    )
     markers = done["marker"].unique()
-    section.finding("other", f"Imputation of {len(markers)} hidden markers, Pearson's r: {listed}.")
+    result = f"Imputation of {len(markers)} hidden markers, mean Pearson's r: {listed}."
+    if lacking and not set(markers) <= set(lacking):
+        section.note(f"{result} Markers that every panel has can be easier than those imputed.")
+    else:
+        section.finding("other", result)
     section.method(
         f"To test imputation, {', '.join(markers)} were {SPLITS[split]}, imputed from the rest "
         f"({', '.join(TITLES[name] for name in means.index)}) and compared with their measurements."
     )
-    for name, share in means["share_imputed"][means["share_imputed"] < 0.995].items():
-        section.note(f"{TITLES[name]} is scored on the {share:.0%} of values that it imputed.")
     section.figure(
         "imputation",
         bars(titled(done), "method", MEASURES),

@@ -88,7 +88,7 @@ class Imputation(Settings):
     ]
     """The methods to compare."""
     hide: list[Annotated[list[str], Field(min_length=1)]] = []
-    """Groups of markers; samples take turns to lack one. Default: up to 10, drawn at random."""
+    """Groups of markers; samples take turns to lack one. Default: up to 10 that panels lack."""
     split: Literal["samples", "cells"] = "samples"
     """`cells` is the paper's: one marker at a time, in half of the cells, with a refit for each."""
 

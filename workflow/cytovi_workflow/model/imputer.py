@@ -7,6 +7,7 @@ corrected backbone predicts better than the decoder does.
 from collections.abc import Mapping
 from itertools import pairwise
 
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,6 +23,7 @@ PEAK_RATE = 5e-3
 BATCH_FREE_SHARE = 0.3
 SMALLEST_SD = 0.02
 BINS, QUANTILES = 32, 64
+EXAMPLES = 4096
 
 
 def predict(head: Mapping[str, Tensor], features: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,15 +91,56 @@ def fit_draws(predicted: Tensor, actual: Tensor) -> dict[str, Tensor]:
         bins = [truth[start : max(end, start + 1)] for start, end in pairwise(starts)]
         edges.append(guess[starts[1:-1]])
         tables.append(torch.stack([values.quantile(levels) for values in bins]))
-    return {"draw_edges": torch.stack(edges), "draw_values": torch.stack(tables)}
+    fitted = {"draw_edges": torch.stack(edges), "draw_values": torch.stack(tables)}
+    return fitted | _examples(predicted, actual, fitted["draw_edges"])
+
+
+def _bins(edges: Tensor, predicted: Tensor) -> Tensor:
+    return torch.searchsorted(edges, predicted.T.contiguous())
+
+
+def _examples(predicted: Tensor, actual: Tensor, edges: Tensor) -> dict[str, Tensor]:
+    """Per set of markers that one panel has, some cells' predictions and ranks within their bins.
+
+    A marker that several panels have goes with the largest.
+    """
+    measured, examples = actual.isfinite(), {}
+    panels = measured.unique(dim=0)
+    while (sizes := panels.sum(dim=1)).max() > 1:
+        columns = panels[sizes.argmax()].nonzero()[:, 0]
+        panels[:, columns] = False
+        rows = measured[:, columns].all(dim=1).nonzero()[:, 0]
+        guess, truth = predicted[rows][:, columns], actual[rows][:, columns]
+        ranks = torch.empty_like(guess)
+        for column, bins in enumerate(_bins(edges[columns], guess)):
+            by_bin = pd.Series(truth[:, column].cpu()).groupby(bins.cpu().numpy())
+            share = (by_bin.rank(method="first") - 0.5) / by_bin.transform("size")
+            ranks[:, column] = torch.tensor(share.to_numpy())
+        kept = torch.randperm(len(rows), device=rows.device)[:EXAMPLES]
+        parts = {"columns": columns, "predicted": guess[kept], "ranks": ranks[kept]}
+        examples |= {f"example_{int(columns[0])}_{name}": part for name, part in parts.items()}
+    return examples
+
+
+def _levels(tables: Mapping[str, Tensor], predicted: Tensor) -> Tensor:
+    """Random quantile levels. One panel's markers take those of one real cell, the most alike.
+
+    Drawn one by one, CD4 and CD8 would both be positive in a quarter of T cells.
+    """
+    levels = torch.rand_like(predicted)
+    for name in (key.removesuffix("columns") for key in tables if key.endswith("_columns")):
+        columns = tables[f"{name}columns"]
+        alike = torch.cdist(predicted[:, columns], tables[f"{name}predicted"]).argmin(dim=1)
+        levels[:, columns] = tables[f"{name}ranks"][alike] + (levels[:, columns] - 0.5) / QUANTILES
+    return levels
 
 
 def draw(tables: Mapping[str, Tensor], predicted: Tensor) -> Tensor:
-    """Predictive mean matching: a value that cells with such a prediction really had."""
-    bins = torch.searchsorted(tables["draw_edges"], predicted.T.contiguous())
-    position = torch.rand(bins.shape, device=bins.device) * QUANTILES - 0.5
+    """Predictive mean matching: values that cells with such predictions really had."""
+    position = _levels(tables, predicted).T * QUANTILES - 0.5
     lower = position.floor().long().clamp(0, QUANTILES - 2)
-    values, index = tables["draw_values"].flatten(1), bins * QUANTILES + lower
+    values = tables["draw_values"].flatten(1)
+    index = _bins(tables["draw_edges"], predicted) * QUANTILES + lower
     return (
         values.gather(1, index).lerp(values.gather(1, index + 1), (position - lower).clamp(0, 1)).T
     )

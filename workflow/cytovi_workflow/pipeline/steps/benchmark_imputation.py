@@ -19,6 +19,7 @@ from cytovi_workflow.report.section import Section
 from cytovi_workflow.sheets.tables import write_table
 
 FIRST_COLUMNS = ["method", "marker", "seed"]
+NOTHING = "it imputed no value of a hidden marker"
 
 
 def _compare(
@@ -44,10 +45,13 @@ def _compare(
                 bins = imputation.uncertainty_against_error(
                     cells, hidden, filled.predicted, filled.sd
                 )
-        tables.append(scores.assign(method=method, seed=seed, **outcome.columns()))
+        scores = scores.assign(method=method, seed=seed, **outcome.columns())
+        if filled:
+            scores.loc[scores["cells_scored"] == 0, ["status", "error"]] = "failed", NOTHING
+        tables.append(scores)
     columns = dict.fromkeys([*FIRST_COLUMNS, *max((own.columns for own in tables), key=len)])
     table = pd.concat(tables, ignore_index=True)[list(columns)]
-    describe(report, table, bins, settings.split)
+    describe(report, table, bins, settings.split, list(cells.var_names[~shared_markers(cells)]))
     return table
 
 

@@ -10,6 +10,7 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.plots import heatmap
 from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections.coexpression import describe_coexpression
 
 POOR_RELIABILITY = 0.5
 MOST_PANELS = 40
@@ -42,7 +43,8 @@ def describe_imputed(section: Section, cells: PlottedCells) -> None:
     section.note(
         "Reliability is Pearson's r between imputed and measured values, in held-out cells of the "
         "samples that measured the marker. Imputation knows only the shared markers, so it cannot "
-        "show a change that they do not reflect."
+        "show a change that they do not reflect, nor whether two markers that no panel has "
+        "together are on the same cells."
     )
     order = [*reliability.index.drop(imputed.index), *imputed.index]
     shown = measured[order].head(MOST_PANELS)
@@ -95,3 +97,4 @@ def describe_cohort(
         )
     else:
         describe_imputed(section, cells)
+        describe_coexpression(section, cells)

@@ -1,0 +1,44 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from cytovi_workflow.model import imputer
+from cytovi_workflow.report.sections.coexpression import changed_pairs
+
+COUNT = 8000
+
+
+@pytest.fixture
+def t_cells():
+    """CD4 and CD8: the truth, and the best prediction from a backbone that shows only T cells."""
+    random = np.random.default_rng(0)
+    is_t, is_cd4 = random.random((2, COUNT, 1)) < 0.5
+    truth = 4 * is_t * np.c_[is_cd4, ~is_cd4] + random.normal(0, 0.3, (COUNT, 2))
+    return np.float32(truth), np.float32(2 * is_t + random.normal(0, 0.05, (COUNT, 2)))
+
+
+def test_draws_keep_exclusive_markers_apart(t_cells):
+    torch.manual_seed(0)
+    truth, predicted = map(torch.tensor, t_cells)
+    tables = imputer.fit_draws(predicted[::2], truth[::2])
+    positive = imputer.draw(tables, predicted[1::2]).numpy() > 2
+    assert positive.mean(axis=0) == pytest.approx([0.25, 0.25], abs=0.03)
+    assert positive.all(axis=1).mean() < 0.02
+
+    # A stored model of format 1 has no examples, and draws each marker on its own.
+    stored = {name: tables[name] for name in ("draw_edges", "draw_values")}
+    positive = imputer.draw(stored, predicted[1::2]).numpy() > 2
+    assert positive.all(axis=1).mean() == pytest.approx(0.125, abs=0.02)
+
+
+def test_coexpression_that_the_means_invent_is_named(t_cells):
+    truth, predicted = t_cells
+    measured = np.ones((COUNT, 3), dtype=bool)
+    measured[::2, :2] = False
+    unrelated = np.random.default_rng(1).normal(size=COUNT)
+    values = pd.DataFrame(np.where(measured[:, :2], truth, predicted), columns=["CD4", "CD8"])
+    (pair,) = changed_pairs(values.assign(CD45=unrelated), measured).to_numpy().tolist()
+    expected = [np.corrcoef(part.T)[0, 1] for part in (truth[1::2], predicted[::2])]
+    assert pair == pytest.approx(["CD4", "CD8", *expected])
+    assert changed_pairs(pd.DataFrame(truth), measured[:, :2]).empty
