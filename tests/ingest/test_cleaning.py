@@ -82,22 +82,30 @@ def test_dead_cells_go_and_dimly_stained_myeloid_cells_stay(tmp_path, dead_share
 
 def test_mass_cytometry_beads_debris_doublets_and_dead_cells(tmp_path):
     rng = np.random.default_rng(3)
-    kind = rng.choice(["cell", "bead", "debris", "doublet", "dead"], N, p=[0.8, *[0.05] * 4])
+    kinds = ["cell", "dividing", "bead", "debris", "doublet", "dead"]
+    kind = rng.choice(kinds, N, p=[0.75, *[0.05] * 5])
 
     def counts(usual, **levels):
         means = np.select([kind == name for name in levels], list(levels.values()), usual)
         return rng.poisson(means * rng.lognormal(0, 0.12, N))
 
-    columns = {
+    # Four cell types, each with its own markers and all with CD45. A doublet is two of them.
+    profiles = np.column_stack([np.repeat(np.eye(4), 2, axis=1), np.ones(4)]) * 200 + 0.5
+    one, other = profiles[rng.integers(0, 4, (2, N))]
+    means = one + other * (kind == "doublet")[:, None]
+    stains = rng.poisson(means * rng.lognormal(0, 0.15, means.shape))
+    names = ["CD3", "CD5", "CD19", "CD20", "CD14", "CD33", "CD56", "CD16", "CD45"]
+    columns = {f"Nd{142 + n}Di:{name}": stains[:, n] for n, name in enumerate(names)} | {
         "Ce140Di": counts(0.2, bead=1500),
-        "Lu175Di:CD14": counts(300, bead=1500),
-        "Ir191Di:DNA1": counts(400, bead=400, debris=20, doublet=800),
+        "Lu175Di": counts(0.2, bead=1500),
+        "Ir191Di:DNA1": counts(400, bead=400, debris=20, doublet=800, dividing=800),
         "Pt195Di:Cisplatin": counts(4, dead=500),
     }
     gone = removed(tmp_path, columns)
     for name in ("bead", "debris", "doublet", "dead"):
         assert gone[kind == name].mean() > 0.9, name
     assert gone[kind == "cell"].mean() < 0.01
+    assert gone[kind == "dividing"].mean() < 0.02
 
 
 def test_gates(tmp_path):
@@ -114,3 +122,62 @@ def test_krieg_loses_under_two_per_cent_of_any_file(real_data):
         events, record = ingest_sample(IngestSettings().request(sample))
         assert len(events.header.markers) == 25
         assert events.header.n_events > 0.98 * record.events_in_file
+
+
+def test_a_population_off_scale_stays_whatever_its_share_and_strays_go(tmp_path):
+    for share in (0.002, 0.02, 0.09, 0.3):
+        columns = flow_events(N, markers=["CD3", "CD4", "CD8", "CD38"])
+        bright = np.random.default_rng(1).random(N) < share
+        columns["FL4-A:CD38"][bright] = 262143
+        if share < 0.01:
+            assert removed(tmp_path, columns)[bright].all()
+        columns["FL1-A:CD3"][bright] = columns["FL2-A:CD4"][bright] = 0
+        assert not removed(tmp_path, columns)[bright].any()
+
+
+def blood(small_share, debris_share, seed=0):
+    """CD3+ lymphocytes, CD15+ cells three times their size, and unstained fragments."""
+    rng, columns = np.random.default_rng(seed), flow_events(N, seed, markers=[])
+    draw = rng.random(N)
+    small, debris = draw < small_share, draw > 1 - debris_share
+    size = np.select([small, debris], [1, rng.lognormal(np.log(0.2), 0.4, N)], 3)
+    columns["FSC-A"] *= size
+    columns["FSC-H"] *= size
+    columns["SSC-A"] = size * rng.lognormal(9.5, 0.25, N)
+    for name, positive in (("FL1-A:CD3", small), ("FL2-A:CD15", ~small & ~debris)):
+        columns[name] = 500 * np.sinh(rng.normal(4.0 * positive, 0.3))
+    return columns, small, debris
+
+
+@pytest.mark.parametrize("small_share", [0.003, 0.2])
+@pytest.mark.parametrize("debris_share", [0, 0.05, 0.7])
+def test_debris_goes_and_small_cells_among_large_ones_stay(tmp_path, small_share, debris_share):
+    columns, small, debris = blood(small_share, debris_share)
+    gone = removed(tmp_path, columns)
+    assert gone[small].mean() < 0.02 and gone[~debris].mean() < 0.005
+    assert gone[debris].sum() >= 0.9 * debris.sum()
+    assert removed(tmp_path, columns, debris=False).mean() < 0.005
+
+
+def test_cells_that_pile_up_at_the_top_of_the_scatter_do_not_make_the_rest_debris(tmp_path):
+    columns, small, _ = blood(0.8, 0)
+    del columns["FL1-A:CD3"], columns["FSC-H"]
+    columns["FSC-A"] = np.where(small, columns["FSC-A"], 262143)
+    assert removed(tmp_path, columns).mean() < 0.005
+
+
+def test_dead_cells_are_found_under_spill_into_the_dye(tmp_path):
+    rng, columns = np.random.default_rng(4), flow_events(N)
+    dead = rng.random(N) < 0.05
+    dye = rng.normal(50, 60, N) + dead * rng.lognormal(np.log(40_000), 0.3, N)
+    columns["DAPI-A"] = dye + 0.4 * columns["FL1-A:CD3"]
+    assert_caught(removed(tmp_path, columns), dead)
+
+
+def test_granular_cells_with_more_background_are_not_dead(tmp_path):
+    rng, columns = np.random.default_rng(5), flow_events(N)
+    eosinophil = rng.random(N) < 0.04
+    columns["SSC-A"] = np.where(eosinophil, 8, 1) * rng.lognormal(9.5, 0.2, N)
+    background = eosinophil * rng.lognormal(np.log(6000), 0.2, N)
+    columns["V1-A:Live/Dead"] = rng.normal(100, 100, N) + background
+    assert removed(tmp_path, columns)[eosinophil].mean() < 0.02

@@ -83,7 +83,7 @@ rule qc:
     resources:
         **needs(2000, 20),
     params:
-        **step("qc", names=[sample.name for sample in SAMPLES]),
+        **step("qc", samples=SAMPLES, comparisons=CONFIG.comparisons),
     shell:
         "{params.command} {log:q}"
 

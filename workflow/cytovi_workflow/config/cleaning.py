@@ -34,7 +34,7 @@ class Workspace(Settings):
     """Gates drawn in FlowJo 10."""
 
     file: str
-    """The .wsp file. Its samples are matched by file name."""
+    """The .wsp file. Its samples are matched by file name and number of events."""
     population: str | None = None
     """Keep only this population: its name, or the end of its path, as in `Live/T cells`."""
     labels: list[str] | Literal["leaves"] = []
@@ -45,19 +45,21 @@ class Cleaning(Settings):
     """Which events are removed. Non-finite events always are."""
 
     automatic: bool | None = None
-    """The default of the six steps below. Default: on, unless a workspace population is kept."""
+    """The default of the seven steps below. Default: on, unless a workspace population is kept."""
     saturated: bool | None = None
-    """Remove events at the top of a marker's range."""
+    """Remove stray events at the top of a marker's range. A population there is kept."""
     unstable: bool | None = None
     """Remove stretches of time in which the flow rate or the signal jumps."""
     beads: bool | None = None
     """Remove normalisation and counting beads."""
     dna: bool | None = None
     """Remove CyTOF events with next to no DNA."""
+    debris: bool | None = None
+    """Remove flow events that scatter far less light than the smallest stained cells."""
     doublets: bool | None = None
-    """Remove doublets, by pulse shape in flow and by DNA and event length in CyTOF."""
+    """Remove doublets, by pulse shape in flow and by likeness to sums of cells in CyTOF."""
     dead: bool | None = None
-    """Remove events that are bright in a viability channel."""
+    """Remove events bright in a viability dye. `true` trusts the dye whatever its values show."""
     gates: list[Gate] = []
     """Bounds on single channels. An event must pass them all."""
     workspace: Workspace | None = None

@@ -66,12 +66,12 @@ def channel_table(records: Records) -> pd.DataFrame:
 def gate_table(records: Records) -> pd.DataFrame:
     return pd.DataFrame(
         [
-            (name, gate.population, gate.events, gate.flowjo_events)
+            (name, gate.population, gate.events, gate.flowjo_events, gate.problem)
             for name, record in records.items()
             for gate in record.gates
         ],
-        columns=["sample", "population", "events", "flowjo_events"],
-    )
+        columns=["sample", "population", "events", "flowjo_events", "problem"],
+    ).astype({"events": "Int64", "flowjo_events": "Int64"})
 
 
 def pool_markers(paths: list[Path]) -> Pooled:

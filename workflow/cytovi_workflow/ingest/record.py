@@ -13,17 +13,31 @@ class Histogram(BaseModel):
     removed: list[int]
 
 
+class Loss(BaseModel):
+    """Among up to 20,000 events: those clearly positive for a marker, and the others."""
+
+    events: int
+    removed: int
+    other_events: int
+    others_removed: int
+
+
 class Step(BaseModel):
     name: str
     events_in: int
     events_out: int
     histogram: Histogram | None = None
+    by_marker: dict[str, Loss] = {}
+    live: float | None = None
+    """Of the step `dead`: the dye in the cells taken to be alive, in arcsinh units."""
 
 
 class GateCount(BaseModel):
     population: str
-    events: int
+    events: int | None
     flowjo_events: int | None
+    problem: str = ""
+    """Why the gate could not be evaluated."""
 
 
 class Record(BaseModel):

@@ -1,27 +1,23 @@
 """One sample's gates and spillover in a FlowJo 10 workspace. FlowKit evaluates the gates."""
 
-import copy
-import io
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import flowkit
 import numpy as np
-from lxml import etree
 
 from cytovi_workflow.config.cleaning import Workspace
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.formats.fcs.read import TIME
 from cytovi_workflow.formats.source import Source
+from cytovi_workflow.ingest import workspace_entry as entry
 from cytovi_workflow.ingest.compensate import Spillover
 from cytovi_workflow.ingest.record import GateCount
+from cytovi_workflow.ingest.workspace_entry import UNCOMPENSATED, Population, find_sample
 
+__all__ = ["Gated", "Gating", "find_sample"]
 BLOCK = 200_000
-NODES = ("Population", "AndNode", "OrNode", "NotNode")
-Population = tuple[str, ...]
-"""A gate's path below the root."""
 
 
 @dataclass
@@ -32,50 +28,34 @@ class Gated:
     counts: list[GateCount]
 
 
-@cache
-def _parse(path: str) -> Any:
+def _time_factor(axis: Any, source: Source, column: int) -> float:
+    """From seconds by `$TIMESTEP` to FlowJo's time, which is the stored value times a gain."""
     try:
-        root = etree.parse(path, etree.XMLParser(resolve_entities=False)).getroot()
-    except (OSError, etree.XMLSyntaxError) as error:
-        raise WorkflowError(f"{path} is not a FlowJo 10 workspace: {error}") from None
-    if root.find("SampleList") is None:
-        raise WorkflowError(f"{path} is not a FlowJo 10 workspace: it lists no samples.")
-    return root
-
-
-def find_sample(settings: Workspace, source: Source) -> Any:
-    """The workspace's entry for a file: by its path's ending, its name, or its `$FIL`."""
-
-    def fit(sample: Any) -> tuple[int, bool, bool, bool]:
-        node, uri = sample.find("SampleNode"), sample.xpath("string(DataSet/@uri)")
-        pairs = zip(unquote(uri).split("/")[::-1], source.path.resolve().parts[::-1], strict=False)
-        shared = [*(theirs.casefold() == ours.casefold() for theirs, ours in pairs), False]
-        same_size = node.get("count") == str(source.n_events)
-        same_name = node.get("name").casefold() == source.path.name.casefold()
-        same_original = same_size and node.get("name") == source.keywords.get("$FIL")
-        return shared.index(False), same_name and same_size, same_name, same_original
-
-    samples = sorted(_parse(settings.file).iterfind("SampleList/Sample"), key=fit, reverse=True)
-    if not samples or not any(fit(samples[0])):
-        return None
-    if len(samples) > 1 and fit(samples[0]) == fit(samples[1]):
-        raise WorkflowError(f"Several samples in {settings.file} could be this file. Keep one.")
-    return samples[0]
+        gain, step = float(axis.get("gain", "")), float(source.keywords.get("$TIMESTEP") or 1)
+        top = float(axis.xpath("string(@*[local-name()='maxRange'])"))
+    except ValueError:
+        return 1
+    if not (gain > 0 and step > 0):
+        return 1
+    # Other programs write a gain of 1 on every axis, with ranges in seconds.
+    is_placeholder = gain == 1 and source.preview[:, column].max() / step > 2 * top
+    return 1 if is_placeholder else gain / step
 
 
 class Gating:
     def __init__(self, settings: Workspace, source: Source, sample: Any) -> None:
         self.file = Path(settings.file).name
-        # FlowKit builds the transforms of every sample that it is shown, so show it one.
-        whole = _parse(settings.file)
-        root = etree.Element(whole.tag, dict(whole.attrib), whole.nsmap)
-        etree.SubElement(root, "Groups")
-        etree.SubElement(root, "SampleList").append(copy.deepcopy(sample))
+        sample = entry.with_plain_names(sample)
+        nodes = entry.populations(sample)
+        columns = {name.replace("/", "_"): n for n, name in enumerate(source.detectors)}
+        columns |= {name: n for n, name in enumerate(source.detectors)}
+        columns |= {name + UNCOMPENSATED: n for name, n in columns.items()}
         try:
-            samples = flowkit.parse_wsp(io.BytesIO(etree.tostring(root)))["samples"]
-        except Exception as error:  # FlowKit raises whatever an unknown element leads to.
-            raise WorkflowError(f"FlowKit cannot read its gates in {self.file}: {error}") from None
-        ((self.name, parsed),) = samples.items()
+            self.problems, scales = entry.readable_part(sample, columns)
+            self.readable = [path for path in nodes if path not in self.problems]
+            self.name, parsed = entry.read(sample, self.readable, scales)
+        except WorkflowError as error:
+            raise WorkflowError(f"FlowKit cannot read its entry in {self.file}: {error}") from None
         self.strategy = parsed["gating_strategy"]
 
         self.spillover = None
@@ -83,32 +63,27 @@ class Gating:
             detectors = list(found["matrix"].detectors)
             self.spillover = Spillover(detectors, found["matrix_array"], self.file)
 
-        self.flowjo_counts: dict[Population, int | None] = {}
-        for node in sample.iter(*NODES):
-            path = [above.get("name") for above in node.iterancestors(*NODES)][::-1]
-            count = node.get("count", "")
-            self.flowjo_counts[*path, node.get("name")] = int(count) if count.isdigit() else None
-        self.columns = self._columns(source)
-        self.population = self._find(settings.population) if settings.population else None
-        if settings.labels == "leaves":
-            parents = {path[:-1] for path in self.flowjo_counts}
-            self.labels = [path for path in self.flowjo_counts if path not in parents]
-        else:
-            self.labels = [self._find(name) for name in settings.labels if self.flowjo_counts]
-
-    def _columns(self, source: Source) -> dict[str, int]:
-        """The channels that the gates read, under FlowJo's names for them."""
-        names = list(self.spillover.detectors) if self.spillover and self.flowjo_counts else []
-        for path in self.flowjo_counts:
-            gate = self.strategy.get_gate(path[-1], ("root", *path[:-1]), self.name)
-            names += [dimension.id for dimension in gate.dimensions or []]
-        columns = {name.replace("/", "_"): n for n, name in enumerate(source.detectors)}
-        columns |= {name: n for n, name in enumerate(source.detectors)}
+        names = list(self.spillover.detectors) if self.spillover and self.readable else []
         if absent := sorted(set(names) - set(columns)):
             raise WorkflowError(
                 f"{self.file} uses channels that the file lacks: {', '.join(absent)}."
             )
-        return {name: columns[name] for name in names}
+        names += sorted({name for path in self.readable for name in entry.channels(nodes[path])})
+        self.columns = {name: columns[name] for name in names}
+        axes = entry.axes(sample)
+        self.factors = [
+            _time_factor(axes[name], source, column) if TIME.match(name) and name in axes else 1
+            for name, column in self.columns.items()
+        ]
+
+        counts = {path: node.get("count", "") for path, node in nodes.items()}
+        self.flowjo_counts = {path: int(n) if n.isdecimal() else None for path, n in counts.items()}
+        self.population = self._find(settings.population) if settings.population else None
+        if settings.labels == "leaves":
+            parents = {path[:-1] for path in nodes}
+            self.labels = [path for path in self.readable if path not in parents]
+        else:
+            self.labels = [self._find(name) for name in settings.labels if nodes]
 
     def _ending_in(self, name: str) -> list[Population]:
         wanted = "/" + name.strip("/").casefold()
@@ -118,6 +93,10 @@ class Gating:
 
     def _find(self, name: str) -> Population:
         if len(hits := self._ending_in(name)) == 1:
+            if problem := self.problems.get(hits[0]):
+                raise WorkflowError(
+                    f"The population '{name}' of {self.file} is unusable: {problem}."
+                )
             return hits[0]
         choices = ", ".join(
             "/".join(path) if hits else path[-1] for path in hits or self.flowjo_counts
@@ -131,9 +110,10 @@ class Gating:
 
     def apply(self, values: np.ndarray) -> Gated:
         """Gate every event, from decoded values that are not yet compensated."""
-        inside = {path: np.zeros(len(values), bool) for path in self.flowjo_counts}
+        inside = {path: np.zeros(len(values), bool) for path in self.readable}
         for start in range(0, len(values) if inside else 0, BLOCK):
             block = np.nan_to_num(values[start : start + BLOCK, list(self.columns.values())])
+            block = block * self.factors
             sample = flowkit.Sample(
                 block, self.name, channel_labels=list(self.columns), subsample=0
             )
@@ -152,7 +132,10 @@ class Gating:
         codes[torn] = -1
         counts = [
             GateCount(
-                population="/".join(path), events=int(inside[path].sum()), flowjo_events=count
+                population="/".join(path),
+                events=int(inside[path].sum()) if path in inside else None,
+                flowjo_events=count,
+                problem=self.problems.get(path, ""),
             )
             for path, count in self.flowjo_counts.items()
         ]

@@ -3,16 +3,13 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from cytovi_workflow.ingest.cleaning.signals import spread
+
 BINS, FEWEST_BINS = 500, 20
 FEWEST_PER_BIN, SCORED_PER_BIN = 50, 200
 RATE_FACTOR = 3
 SMALLEST_SHIFT = 0.4
 """In standard deviations of a marker's ranks. Long runs show smaller drifts that do no harm."""
-
-
-def spread(values: np.ndarray) -> np.ndarray:
-    """The standard deviation of the bulk, by the median absolute deviation."""
-    return 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
 def elapsed(time: np.ndarray) -> np.ndarray:

@@ -15,10 +15,11 @@ FEW_EVENTS = 100
 CHOSEN_BY_USER = ("gate on", "workspace population", "population")
 REMOVES = {
     "non-finite": "events with non-finite values",
-    "saturated": "events at the top of a marker's range",
+    "saturated": "stray events at the top of a marker's range",
     "unstable": "periods of unstable flow rate or signal",
     "beads": "beads",
     "no DNA": "events without DNA signal",
+    "debris": "debris",
     "doublets": "doublets",
     "dead": "dead cells",
 }
@@ -106,14 +107,18 @@ def describe_channels(section: Section, records: qc.Records) -> None:
     )
 
 
-def describe_gates(section: Section, gates: pd.DataFrame) -> None:
+def describe_gates(section: Section, gates: pd.DataFrame, names: list[str]) -> None:
     section.method(
         "Gates were read from a FlowJo workspace with FlowKit.",
         "White S et al. FlowKit. Front Immunol 2021. doi:10.3389/fimmu.2021.768541",
     )
     section.table("gates", gates, "Events in each gate before cleaning, here and in FlowJo.")
-    theirs = gates["flowjo_events"].astype(float)
-    differs = (theirs >= FEW_EVENTS) & ((gates["events"] - theirs).abs() > 0.01 * theirs)
+    ours, theirs = gates["events"].astype(float), gates["flowjo_events"].astype(float)
+    differs = (theirs >= FEW_EVENTS) & ((ours - theirs).abs() > 0.01 * theirs)
     if differs.any():
-        names = some(gates.loc[differs, "population"])
-        section.caution(f"Counts differ from FlowJo's by over 1% in {names}.")
+        populations = some(gates.loc[differs, "population"])
+        section.caution(f"Counts differ from FlowJo's by over 1% in {populations}.")
+    for problem, populations in gates[gates["problem"] != ""].groupby("problem")["population"]:
+        section.caution(f"The workspace's {some(populations, 3)} could not be used: {problem}.")
+    if absent := sorted(set(names) - set(gates["sample"])):
+        section.finding("dropped", f"The workspace has no gates for {some(absent)}.")

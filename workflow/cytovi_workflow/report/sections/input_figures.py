@@ -31,7 +31,7 @@ def losses(steps: pd.DataFrame) -> tuple[Figure, pd.DataFrame]:
     figure, (axes,) = panels(size=(6.5, 1.2 + 0.14 * len(shown)))
     left = np.zeros(len(shown))
     palette = dict(
-        zip(["doublets", "no DNA", "dead", "unstable", "saturated"], OKABE_ITO, strict=False)
+        zip(["doublets", "no DNA", "dead", "unstable", "debris"], OKABE_ITO, strict=False)
     )
     others = cycle(OKABE_ITO[len(palette) :])
     for step in shown.columns[shown.any()]:

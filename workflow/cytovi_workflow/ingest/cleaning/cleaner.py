@@ -1,0 +1,113 @@
+"""Which events of a sample are still in, and an account of each step that removed some."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+
+from cytovi_workflow.ingest.channels import Channel
+from cytovi_workflow.ingest.cleaning.signals import bright_levels, thinned
+from cytovi_workflow.ingest.plan import PlannedFile
+from cytovi_workflow.ingest.record import Histogram, Loss, Step
+
+HISTOGRAM_BINS = 80
+LEAST_BRIGHT_COUNTS = 10
+FORWARD = re.compile(r"fs|forward", re.IGNORECASE)
+SIDE = re.compile(r"(?<!lightlo)ss|side", re.IGNORECASE)
+
+
+class Cleaner:
+    """`values` are the compensated, untransformed events of `file`, or a sample of them."""
+
+    def __init__(self, values: np.ndarray, file: PlannedFile) -> None:
+        self.values, self.file = values, file
+        self.rows = np.arange(len(values))
+        self.steps: list[Step] = []
+
+    @property
+    def is_raw(self) -> bool:
+        antibodies = self.file.antibodies
+        return 2 * sum(channel.is_raw for channel in antibodies) >= len(antibodies)
+
+    def column(self, channel: Channel) -> np.ndarray:
+        return np.nan_to_num(self.values[self.rows, channel.column], posinf=0, neginf=0)
+
+    def scatter(self, direction: re.Pattern[str]) -> Channel | None:
+        """The area where there is one, and linear rather than logarithmic."""
+        found = [c for c in self.file.channels if c.is_scatter and direction.search(c.detector)]
+        return min(
+            (channel for channel in found if channel.pulse[1] != "W"),
+            key=lambda c: ("log" in c.detector.lower(), c.pulse[1] != "A", len(c.detector)),
+            default=None,
+        )
+
+    def stains(self, rows: np.ndarray) -> np.ndarray:
+        """The antibodies' values, on a roughly linear scale even if the file's is not."""
+        antibodies = self.file.antibodies
+        values = np.nan_to_num(self.values[rows][:, [channel.column for channel in antibodies]])
+        transformed = [not channel.is_raw for channel in antibodies]
+        values[:, transformed] = 5 * np.sinh(values[:, transformed].clip(-16, 16))
+        return values
+
+    def bright_levels(self, rows: np.ndarray) -> np.ndarray:
+        levels = bright_levels(self.stains(thinned(rows)[::2]))
+        return np.maximum(levels, LEAST_BRIGHT_COUNTS * (self.file.technology == "cytof"))
+
+    @cached_property
+    def _bright_levels(self) -> np.ndarray:
+        return self.bright_levels(np.arange(len(self.values)))
+
+    def stained(self, rows: np.ndarray) -> np.ndarray:
+        """Events by antibodies: whether it is clearly positive."""
+        return self.stains(rows) > self._bright_levels
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = thinned(np.arange(len(self.values)))
+        return rows, self.stained(rows)
+
+    def _losses(self, removed: np.ndarray) -> dict[str, Loss]:
+        sample, stained = self._sample
+        position = np.searchsorted(self.rows, sample).clip(max=len(self.rows) - 1)
+        is_in = self.rows[position] == sample
+        gone, stained = removed[position[is_in]], stained[is_in]
+        events, lost = stained.sum(0).tolist(), stained[gone].sum(0).tolist()
+        return {
+            channel.name: Loss(
+                events=events[n],
+                removed=lost[n],
+                other_events=len(gone) - events[n],
+                others_removed=int(gone.sum()) - lost[n],
+            )
+            for n, channel in enumerate(self.file.antibodies)
+        }
+
+    def remove(
+        self,
+        name: str,
+        removed: np.ndarray,
+        signal: np.ndarray | None = None,
+        axis: str = "",
+        limits: tuple[float, float] | None = None,
+    ) -> Step:
+        """`removed` and the `signal` that decided it have a value per event still in."""
+        step = Step(name=name, events_in=len(removed), events_out=int(np.sum(~removed)))
+        if len(removed):
+            if signal is None:
+                signal, axis, limits = self.rows / len(self.values), "position in the file", (0, 1)
+            low, high = limits or np.quantile(thinned(signal), [0.001, 0.999])
+            position = (signal - low) * (HISTOGRAM_BINS / ((high - low) or 1))
+            bins = position.clip(0, HISTOGRAM_BINS - 1).astype(np.intp)
+            gone, stay = (
+                np.bincount(bins[part], minlength=HISTOGRAM_BINS).tolist()
+                for part in (removed, ~removed)
+            )
+            step.histogram = Histogram(axis=axis, low=low, high=high, kept=stay, removed=gone)
+            step.by_marker = self._losses(removed)
+        self.rows = self.rows[~removed]
+        self.steps.append(step)
+        return step
+
+    def keep_only(self, name: str, wanted: np.ndarray) -> None:
+        """`wanted` has a value per event of the file."""
+        self.remove(name, ~wanted[self.rows])

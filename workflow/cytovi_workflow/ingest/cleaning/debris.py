@@ -1,0 +1,85 @@
+"""Debris in flow cytometry: what scatters far less light than the smallest stained cells.
+
+Scatter alone cannot tell debris from lymphocytes among larger cells. The stains can: a cell type
+is bright in some marker and of one size, while debris is dim, or spread over many sizes.
+"""
+
+import numpy as np
+
+from cytovi_workflow.ingest.cleaning.signals import density, peaks, spread, thinned
+
+STEP, BANDWIDTH = 0.04, 0.1
+"""Sizes are log2 of forward scatter."""
+FLANK = 0.7
+"""This far from its peak, a cell type has under half as many events."""
+WIDEST_SIDE = 0.6
+"""The spread of its log2 side scatter."""
+FEWEST_CELLS = 15
+SURE = 2
+"""Standard errors by which a lesser peak must stand out."""
+VALLEY = (np.log2(0.4), np.log2(0.7))
+"""Where the bound may lie, from the smallest cells' peak."""
+UNSTAINED_CELLS = np.log2(0.42)
+"""Lymphocytes that a myeloid panel does not stain are about half a monocyte's size."""
+ANOTHER_TYPE = 0.7
+"""From this far above the cohort's smallest cells, a file's are of another type."""
+GRANULAR = 2
+"""Eosinophils can have little forward scatter, but this many times the small cells' side."""
+
+
+def _log2(scatter: np.ndarray) -> np.ndarray:
+    return np.log2(np.maximum(scatter, np.quantile(thinned(scatter), 0.99) / 1000))
+
+
+class Scatter:
+    """The log2 scatter of a file's events. Without side scatter, all events have the same."""
+
+    def __init__(self, forward: np.ndarray, side: np.ndarray | None) -> None:
+        self.sizes = _log2(forward)
+        self.sides = np.zeros_like(forward) if side is None else _log2(side)
+        self.sample = thinned(self.sizes)
+        self.grid = np.quantile(self.sample, 0.99) + np.arange(-12, 2, STEP)
+
+    def _populations(self, members: np.ndarray) -> list[float]:
+        """The sizes at which some of the thinned events form a compact cloud."""
+        # Events off either end of the scale pile up, which is no population.
+        members = members & (self.sample > self.grid[0] + 2.1)
+        members &= self.sample < self.sample.max() - 0.05
+        if members.sum() < FEWEST_CELLS:
+            return []
+        sizes, sides = self.sample[members], thinned(self.sides)[members]
+        heights, found = density(sizes, self.grid, BANDWIDTH), []
+        for peak in peaks(heights):
+            nearby = np.abs(sizes - self.grid[peak]) < 0.25
+            count, is_cut_off = int(nearby.sum()), self.grid[peak] > self.sample.max() - 0.4
+            if heights[peak] < 0.1 * heights.max() or count < FEWEST_CELLS or is_cut_off:
+                continue
+            # A cell type falls away on both sides, at least into a valley. A bump in the debris
+            # does not, nor does the edge at which the instrument's threshold cuts the debris off.
+            below = np.sum(np.abs(sizes - self.grid[peak] + FLANK) < 0.25)
+            above = heights[peak : peak + round(FLANK / STEP) + 1].min() / heights[peak] * count
+            stands_out = count - 2 * max(below, above) > SURE * np.sqrt(count)
+            if heights[peak] == heights.max():
+                stands_out = count > 2 * max(below, above / 1.5)
+            if stands_out and spread(sides[nearby]) <= WIDEST_SIDE:
+                found.append(float(self.grid[peak]))
+        return found
+
+    def smallest_cells(self, stained: np.ndarray) -> float | None:
+        """`stained` is the thinned events by markers."""
+        found = [size for bright in stained.T for size in self._populations(bright)]
+        if not found:
+            return None
+        unstained = self._populations(np.ones(len(self.sample), bool))
+        return min(found + [size for size in unstained if size > min(found) + UNSTAINED_CELLS])
+
+    def too_small(self, smallest: float) -> np.ndarray:
+        """The events below the valley under the smallest cells."""
+        between = (self.grid >= smallest + VALLEY[0]) & (self.grid <= smallest + VALLEY[1])
+        heights = density(self.sample, self.grid, BANDWIDTH)
+        lowest = heights[between].min(initial=np.inf)
+        is_low = heights[between] <= 1.3 * lowest + 0.002 * heights.max()
+        small = self.sizes < self.grid[between][is_low].max(initial=-np.inf)
+        if (cells := np.abs(self.sample - smallest) < 0.3).any():
+            small &= self.sides <= np.log2(GRANULAR) + np.quantile(thinned(self.sides)[cells], 0.9)
+        return small
