@@ -112,8 +112,15 @@ class Curves:
             own, found = levels[:, marker], np.flatnonzero(share)
             grid = np.unique(np.append(np.linspace(own.min(), own.max(), 4 * KNOTS), 0))
             back = [np.interp(grid, own[g], raw[g, marker] - own[g]) for g in found]
-            own += np.interp(own, grid, np.average(back, axis=0, weights=share[found]))
+            own += np.interp(own, grid, _midmean(np.array(back), share[found]))
         return self.with_levels(levels)
+
+
+def _midmean(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each column's middle half, so that one odd batch sets no scale."""
+    order = table.argsort(axis=0)
+    reached = (weights[order].cumsum(axis=0) / weights.sum()).clip(0.25, 0.75)
+    return 2 * (np.diff(reached, axis=0, prepend=0.25) * np.sort(table, axis=0)).sum(axis=0)
 
 
 def column_quantiles(values: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:

@@ -6,10 +6,10 @@ that disagrees with what the batch's other states say is taken for biology, and 
 
 from dataclasses import dataclass
 
-import faiss
 import numpy as np
 import pandas as pd
 
+from cytovi_workflow.core.neighbours import faiss
 from cytovi_workflow.model.correction.comparison import Comparison, sum_by
 from cytovi_workflow.model.correction.curves import Curves, column_quantiles
 
@@ -22,7 +22,8 @@ CELLS_PER_STATE = 60
 HALF_TRUST = 30
 # In a marker's range: differences that say nothing, and the multiple of the usual one that does.
 SMALL_GAP, OUTLYING = 0.015, 3.0
-ANCHOR_WORTH = 4
+# A state counts a third where it is this many times as common as in the other batches.
+UNEVEN = 4.0
 
 
 def marker_ranges(values: np.ndarray) -> np.ndarray:
@@ -41,6 +42,19 @@ def find_states(points: np.ndarray, count: int, seed: int) -> faiss.Kmeans:
 def believed(squares: np.ndarray) -> np.ndarray:
     """A weight that falls from 1 to 0 as a squared, standardised gap passes 1."""
     return 1 / (1 + np.square(squares))
+
+
+def balance(plan: Comparison, cells: np.ndarray) -> np.ndarray:
+    """Samples by states: near 0 where a state is far commoner or rarer than in other batches.
+
+    Such a state holds a population that only one side has, and the other side's stragglers.
+    """
+    logs = np.log(cells + 1)
+    own, size = sum_by(plan.unit_of_sample, logs), np.bincount(plan.unit_of_sample)[:, None]
+    whole, everyone = (sum_by(plan.kind_of_unit, x)[plan.kind_of_unit] for x in (own, size))
+    ratios = logs - ((whole - own) / (everyone - size).clip(1))[plan.unit_of_sample]
+    ratios -= np.median(ratios, axis=1, keepdims=True)
+    return np.exp(-((ratios / np.log(UNEVEN)) ** 4))
 
 
 @dataclass(frozen=True)
@@ -82,7 +96,7 @@ def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.nd
     per_sample = np.bincount(
         (plan.sample * states + state)[kept], minlength=len(plan.unit_of_sample) * states
     ).reshape(-1, states)
-    worth = sum_by(plan.unit_of_sample, per_sample / (per_sample + HALF_TRUST))
+    worth = sum_by(plan.unit_of_sample, per_sample / (per_sample + HALF_TRUST) * balance(plan, per_sample))
     worth = worth.reshape(-1, 1) * (counts > 2)
     shape = (units, states, -1, values.shape[1])
     parts = np.nan_to_num(quantiles), counts.clip(1), worth.astype(np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 from cytovi_workflow.model.correction.comparison import Comparison, sum_by
 from cytovi_workflow.model.correction.matching import (
     anchored,
+    balance,
     believed,
     consensus,
     find_states,
@@ -114,11 +115,12 @@ def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: 
         shifts = shifts.around(centres + effects, precision)
         cells, mean, variance = _moments(plan, values, shifts)
         filled = cells / (cells + HALF_TRUST)
+        even = balance(plan, cells.max(axis=2))[..., None]
         if not index:
-            trust = np.ones_like(filled)
+            trust = even
         found, support, left = _batch_effects(plan, mean, filled * trust)
         worst = np.square(left / ranges * (cells > 0)).max(axis=2, keepdims=True)
-        trust = believed(worst / LARGEST**2)
+        trust = even * believed(worst / LARGEST**2)
         samples = sum_by(group, filled * trust)
         pooled = (cells * variance).sum(axis=0) / (cells.sum(axis=0) + 1e-9)
         scatter = (filled * left**2).sum(axis=0) / (samples - 1).clip(0).sum(axis=0).clip(1)
@@ -132,6 +134,7 @@ def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: 
         belief = belief * believed(
             np.square(found / ranges).max(axis=2, keepdims=True) / LARGEST**2
         )
+        belief *= sum_by(group, filled * even) / (sum_by(group, filled) + 1e-9)
         effects = belief * found
     spread = 0.5 * np.log(variance + np.square(0.02 * ranges))
     stretches = np.expm1(
