@@ -14,7 +14,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.correction.comparison import Comparison
-from cytovi_workflow.model.correction.correction import first_gains, is_counted
+from cytovi_workflow.model.correction.correction import STIFFEST, first_gains, is_counted
 from cytovi_workflow.model.correction.curves import Curves
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import TAPER
@@ -113,7 +113,9 @@ def _adapt_encoded(
     gains = first_gains(plan, both, np.array([False, is_new]), shares)
     counted = np.c_[[is_counted("", theirs), is_counted(group.technology, values)]]
     start = Curves.straight(parts, gains, counted)
-    curves = fit_curves(plan, both, start, np.ones(len(columns), dtype=bool), shares, seed)
+    # All new samples may have a population that the reference lacks, so their number is no support.
+    encoded, stiffness = np.ones(len(columns), dtype=bool), np.full(2, 1 if is_new else STIFFEST)
+    curves = fit_curves(plan, both, start, encoded, shares, stiffness, seed)
     fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
     return dict(zip(columns.tolist(), fitted, strict=True))
 

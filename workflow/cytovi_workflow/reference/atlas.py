@@ -15,7 +15,7 @@ from cytovi_workflow.reference.description import CELLS, DESCRIPTION, Descriptio
 NEIGHBOURS = 5
 FAMILIAR_SHARE = 0.992
 # In typical distances. Debris among the labelled cells would otherwise stretch the limit.
-LARGEST_LIMIT = 2.1
+LARGEST_LIMIT = 3
 CALIBRATING_CELLS = 10_000
 
 

@@ -19,6 +19,7 @@ MOST_CELLS, MOST_VALUES = 60_000, 1_500_000
 FEWEST_PER_BATCH = 1500
 # Conditions are told apart if this share of the samples is in batches that hold several.
 MIXED_SHARE = 1 / 3
+ANCHOR_WORTH = 3
 
 
 def _text(obs: pd.DataFrame, column: str) -> pd.Series:
@@ -89,6 +90,12 @@ class Comparison:
     @property
     def group_of_sample(self) -> np.ndarray:
         return self.group_of_unit[self.unit_of_sample]
+
+    @property
+    def support(self) -> np.ndarray:
+        """Per group, its samples. An anchor counts as several: it differs by nothing but batch."""
+        worth = np.where(self.is_anchor[self.unit_of_sample], ANCHOR_WORTH, 1)
+        return np.bincount(self.group_of_sample, worth)
 
     @cached_property
     def members(self) -> list[np.ndarray]:

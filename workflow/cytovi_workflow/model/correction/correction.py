@@ -18,6 +18,8 @@ COUNTING = ("cytof", "citeseq")
 # Where the technology is not given, values without negatives and with this many zeros are counts.
 ZERO_SHARE = 0.02
 BRIGHT = 0.99
+# A flexible curve would follow a lone sample's biology.
+STIFFEST = 10.0
 
 
 def is_counted(technology: str, values: np.ndarray) -> bool:
@@ -65,7 +67,8 @@ class Correction:
         on_mass = shares * (technology == "cytof")[:, None]
         shares = np.where(on_mass.any(axis=0), on_mass, shares)
         curves = Curves.straight(parts, first_gains(plan, values, technology, shares), counted)
-        curves = fit_curves(plan, values, curves, encoded, shares, seed)
+        stiffness = np.maximum(1, STIFFEST / plan.support**2)
+        curves = fit_curves(plan, values, curves, encoded, shares, stiffness, seed)
         return cls(columns, curves, fit_shifts(plan, curves(values, plan.group), encoded, seed))
 
     def __call__(self, values: np.ndarray, group: int) -> np.ndarray:

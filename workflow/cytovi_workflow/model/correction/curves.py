@@ -76,7 +76,7 @@ class Curves:
         target: np.ndarray,
         weight: np.ndarray,
         group: np.ndarray,
-        bending: float,
+        bending: np.ndarray,
     ) -> Self:
         """Weighted least squares, with a penalty on `bending`. Without weight, nothing moves."""
         (index, way), size = self._locate(source, group), self.moves.size
@@ -90,9 +90,8 @@ class Curves:
         lower = weight - upper
         knot = np.arange(KNOTS)
         first, second = (np.diff(np.eye(KNOTS), order, axis=0) for order in (1, 2))
-        penalty = (
-            bending * second.T @ second + STRETCHING * first.T @ first + MOVING * np.eye(KNOTS)
-        )
+        penalty = np.reshape(bending, (-1, 1, 1, 1)) * (second.T @ second)
+        penalty += STRETCHING * first.T @ first + MOVING * np.eye(KNOTS)
         # Relative to the evidence, so that stiffness does not depend on the number of states.
         evidence = (total(lower) + total(upper, True)).sum(axis=-1) / KNOTS
         normal = (evidence + 1e-2)[..., None, None] * penalty

@@ -96,7 +96,8 @@ def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.nd
     per_sample = np.bincount(
         (plan.sample * states + state)[kept], minlength=len(plan.unit_of_sample) * states
     ).reshape(-1, states)
-    worth = sum_by(plan.unit_of_sample, per_sample / (per_sample + HALF_TRUST) * balance(plan, per_sample))
+    filled = per_sample / (per_sample + HALF_TRUST)
+    worth = sum_by(plan.unit_of_sample, filled * balance(plan, per_sample))
     worth = worth.reshape(-1, 1) * (counts > 2)
     shape = (units, states, -1, values.shape[1])
     parts = np.nan_to_num(quantiles), counts.clip(1), worth.astype(np.float32)
@@ -157,9 +158,13 @@ def fit_curves(
     curves: Curves,
     encoded: np.ndarray,
     shares: np.ndarray,
+    stiffness: np.ndarray,
     seed: int,
 ) -> Curves:
-    """`shares` say, per group and marker, whose scales the common one is the average of."""
+    """`shares` say, per group and marker, whose scales the common one is the average of.
+
+    `stiffness`, per group, multiplies the penalty on bending.
+    """
     group = plan.group_of_unit[:, None, None]
     for index, (states, bending) in enumerate(ROUNDS):
         moved = np.empty_like(values)
@@ -181,7 +186,7 @@ def fit_curves(
             if again or index > 1:
                 trust = _agreement(plan, found, moved, target, others, ranges, encoded)
             weight = worth * trust * others * free
-            curves = curves.fitted(found.quantiles, target, weight, group, bending)
+            curves = curves.fitted(found.quantiles, target, weight, group, bending * stiffness)
         curves = curves.centred(shares)
     return curves
 
