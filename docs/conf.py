@@ -1,8 +1,11 @@
 """The manual's site. Its sources start at the repository's root, so links also work in a clone."""
 
+import logging
 import os
 
 from cytovi_workflow import __version__
+
+logging.getLogger("faiss").setLevel(logging.WARNING)
 
 project = "cytovi-workflow"
 copyright = "the cytovi-workflow contributors"
@@ -19,6 +22,7 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 
 autodoc_typehints = "none"
+add_module_names = False
 napoleon_use_rtype = False
 default_role = "literal"
 

@@ -84,3 +84,13 @@ def test_a_subsample_is_even_and_keeps_rare_cells(foreign):
     drawn = cw.pp.subsample(adata, 1200, sample_key="tube")
     assert set(drawn.obs["tube"][~drawn.obs["top_up"]].value_counts()) == {100}
     assert adata.obs_names[-1] in drawn.obs_names
+
+
+def test_simulated_files_hold_the_simulated_cells_and_replace_nothing(tmp_path):
+    design = {"donors": 2, "batches": 1, "panels": 2, "events": 200}
+    sheet = cw.io.simulate_files(tmp_path, **design, artefacts=0)
+    read = cw.io.read_cohort(sheet, transform={"cofactor": 500}, cleaning={"automatic": False})
+    cells = cw.io.simulate_cells(**design)
+    np.testing.assert_allclose(read[:, cells.var_names].X, cells.X, atol=1e-3)
+    with pytest.raises(WorkflowError, match="not empty"):
+        cw.io.simulate_files(tmp_path)
