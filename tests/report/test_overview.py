@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from cytovi_workflow.report.sections.clusters import describe_clusters, marker_means
 from scipy.stats import wasserstein_distance
 
 from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import biaxial, distances
-from cytovi_workflow.report.sections.clusters import describe_clusters, marker_means
 from cytovi_workflow.report.sections.cohort import describe_cohort
 from cytovi_workflow.report.sections.correction import describe_correction, describe_outliers
 from cytovi_workflow.report.sections.histograms import BINS, histogram_table

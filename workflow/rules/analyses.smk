@@ -1,8 +1,6 @@
 from cytovi_workflow.analyses.clinical.outcomes import patients_of
 from cytovi_workflow.analyses.rna.samples import citeseq_samples
 
-cell_types_for = lambda settings: CELL_TYPES if settings.column == "cell_type" else {}
-
 if CONFIG.clinical:
     CLINICAL_TABLES = [
         "readouts",
@@ -11,7 +9,7 @@ if CONFIG.clinical:
 
     rule clinical:
         input:
-            **cell_types_for(CONFIG.clinical),
+            cell_types=CELL_TYPES,
             cells=CELLS,
             events=EVENTS,
             sample_files=SAMPLE_FILES,
@@ -45,7 +43,7 @@ if CONFIG.trajectory:
 
     rule trajectory:
         input:
-            **cell_types_for(CONFIG.trajectory),
+            cell_types=CELL_TYPES,
             cells=CELLS,
         output:
             columns="<results>/work/trajectory.parquet",

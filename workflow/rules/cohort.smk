@@ -4,6 +4,7 @@ COHORT = "<results>/cohort.h5ad"
 rule cohort:
     input:
         cells=CELLS,
+        cell_types=CELL_TYPES,
         cell_columns=CELL_COLUMNS,
         marker_columns=MARKER_COLUMNS,
     output:

@@ -42,6 +42,12 @@ EVENTS = [f"<results>/work/events/{sample.key}.h5" for sample in SAMPLES]
 SUBSAMPLE = "<results>/work/subsample.h5ad"
 MODEL = "<results>/model"
 CELLS = "<results>/work/cells.h5ad"
+# The clusters under the names that were found for them, and under the user's.
+FOUND = "<results>/work/clusters.tsv"
+CELL_TYPES = "<results>/annotation/cell_types.tsv"
+POPULATIONS = (
+    {} if CONFIG.reference else {"populations": "<results>/work/populations.json"}
+)
 SAMPLE_FILES = [f"<results>/samples/{sample.stem}.h5ad" for sample in SAMPLES]
 
 # Each topic adds what it makes: default targets, the report's sections, and tables whose

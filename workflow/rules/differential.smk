@@ -6,7 +6,7 @@ from cytovi_workflow.pipeline.safe_names import with_safe_names
 rule sample_view:
     input:
         cells=CELLS,
-        summaries=["<results>/work/summary/clusters.npz"],
+        summaries=list(SUMMARIES.values()),
     output:
         section=figures("<results>/figures/samples", "Samples"),
     log:
@@ -24,7 +24,7 @@ rule sample_view:
             sheet=sheet_of(SAMPLES),
             columns=CONFIG.report.samples_by
             or compared_columns(SAMPLES, CONFIG.comparisons.values()),
-            levels=["cluster"],
+            levels=LEVELS,
         ),
     shell:
         "{params.command} {log:q}"
@@ -45,10 +45,8 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
         name:
             f"compare_{key}"
         input:
-            **CELL_TYPES,
-            **LABEL_SUMMARY,
             cells=CELLS,
-            clusters="<results>/work/summary/clusters.npz",
+            summaries=list(SUMMARIES.values()),
         output:
             abundance=[f"{tables}/abundance{suffix}.tsv" for suffix in TABLE_SUFFIXES],
             state=[f"{tables}/state{suffix}.tsv" for suffix in TABLE_SUFFIXES],
@@ -63,7 +61,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
         resources:
             **needs(2000, 20),
         params:
-            **step("compare", **question),
+            **step("compare", levels=LEVELS, **question),
         shell:
             "{params.command} {log:q}"
 
@@ -120,7 +118,7 @@ if CONFIG.expression:
 
     rule differential_expression:
         input:
-            **CELL_TYPES,
+            cell_types=CELL_TYPES,
             cells=CELLS,
             model=MODEL,
         output:

@@ -5,6 +5,7 @@ rule export:
     input:
         samples=SAMPLE_FILES,
         events=EVENTS,
+        cell_types=CELL_TYPES,
         reference_transforms=(
             [f"{CONFIG.reference}/transforms.json"] if CONFIG.reference else []
         ),

@@ -56,8 +56,11 @@ if not CONFIG.reference:
         input:
             subsample=SUBSAMPLE,
             model=MODEL,
+            definitions=CONFIG.annotation.files,
         output:
+            **POPULATIONS,
             cells=CELLS,
+            found=FOUND,
         log:
             "<logs>/embed.log",
         benchmark:
@@ -71,6 +74,7 @@ if not CONFIG.reference:
         params:
             **step(
                 "embed",
+                naming=CONFIG.naming(MARKER_CLASSES),
                 clustering=CONFIG.clustering,
                 outputs=CONFIG.outputs,
                 seed=CONFIG.seed,
@@ -88,6 +92,8 @@ for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
         name:
             name
         input:
+            **POPULATIONS,
+            cell_types=CELL_TYPES,
             events=EVENTS[share],
             model=MODEL,
             cells=CELLS,

@@ -4,9 +4,11 @@ if CONFIG.reference:
         input:
             subsample=SUBSAMPLE,
             reference=REFERENCE,
+            definitions=CONFIG.annotation.files,
         output:
             model=directory(MODEL),
             cells=CELLS,
+            found=FOUND,
             drift="<results>/mapping/drift.tsv",
             markers="<results>/mapping/markers.tsv",
             section=figures("<results>/figures/mapping", "Mapping"),
@@ -24,6 +26,7 @@ if CONFIG.reference:
             **step(
                 "map_samples",
                 settings=CONFIG.mapping,
+                naming=CONFIG.naming(MARKER_CLASSES),
                 outputs=CONFIG.outputs,
                 landmarks=CONFIG.clustering.cells,
                 seed=CONFIG.seed,
@@ -38,7 +41,7 @@ else:
 
     rule build_reference:
         input:
-            **CELL_TYPES,
+            cell_types=CELL_TYPES,
             cells=CELLS,
             model=MODEL,
         output:

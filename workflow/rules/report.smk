@@ -3,7 +3,6 @@ from cytovi_workflow.report.order import in_reading_order
 OVERVIEW = {
     "cohort": figures("<results>/figures/cohort", "Cohort"),
     "correction": figures("<results>/figures/correction", "Correction"),
-    "clusters": figures("<results>/figures/clusters", "Clusters"),
 }
 if not CONFIG.reference:
     OVERVIEW["training"] = figures("<results>/figures/training", "Training")
@@ -28,7 +27,6 @@ rule overview:
     params:
         **step(
             "overview",
-            clustering=CONFIG.clustering,
             biaxial=CONFIG.report.biaxial,
             simulated=len(SIMULATED),
             seed=CONFIG.seed,

@@ -7,11 +7,7 @@ if CONFIG.population:
 
     rule select_population:
         input:
-            **(
-                {"cell_types": f"{PARENT}/annotation/cell_types.tsv"}
-                if CONFIG.population.cell_types
-                else {}
-            ),
+            cell_types=list(PARENT.glob("annotation/cell_types.tsv")),
             sample_files=[f"{PARENT}/samples/{sample.stem}.h5ad" for sample in SAMPLES],
         output:
             kept=[f"<results>/work/population/{sample.key}.npy" for sample in SAMPLES],
@@ -25,6 +21,10 @@ if CONFIG.population:
         resources:
             **needs(2000, 15),
         params:
-            **step("select_population", settings=CONFIG.population),
+            **step(
+                "select_population",
+                settings=CONFIG.population,
+                seen=f"{WORK}/clusterings_used",
+            ),
         shell:
             "{params.command} {log:q}"

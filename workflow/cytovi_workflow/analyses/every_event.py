@@ -12,23 +12,31 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.formats.sample_file import SampleFile
 from cytovi_workflow.formats.store import Events, read_header
 from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.populations.catalogue import names_of
+from cytovi_workflow.populations.finding import Populations
 from cytovi_workflow.populations.label_transfer import Labeller
 from cytovi_workflow.populations.landmarks import Landmarks
 from cytovi_workflow.reference.mapped import MappedModel
 
 
 class Applier:
-    """Events in the subsample keep the cluster and position that they have there."""
+    """Events in the subsample keep their position.
+
+    Cells mapped onto a reference have no `populations`, and take their neighbours' cluster.
+    """
 
     def __init__(
         self,
         model: CohortModel | MappedModel,
         cells: AnnData,
         labeller: Labeller | None,
+        populations: Populations | None,
+        catalogue: pd.DataFrame,
         outputs: Outputs,
         seed: int,
     ) -> None:
         self.model, self.cells, self.labeller = model, cells, labeller
+        self.populations, self.catalogue = populations, catalogue
         self.outputs, self.seed = outputs, seed
         self.rows_of = cells.obs.groupby(keys.SAMPLE, observed=True).indices
         self.clusters = cells.obs[keys.CLUSTER].cat.codes.to_numpy()
@@ -62,6 +70,12 @@ class Applier:
             obs[keys.NOVELTY] = known[keys.NOVELTY].to_numpy()[nearest]
         if self.labeller:
             obs = obs.assign(**self.labeller.columns(latent, obs.get(keys.NOVELTY)))
+        if self.populations:
+            corrected = pd.DataFrame(
+                layers[keys.CORRECTED], columns=self.cells.var_names, copy=False
+            )
+            obs = obs.assign(**self.populations.assign(corrected, latent, obs))
+        obs = obs.assign(**names_of(obs[keys.CLUSTER], self.catalogue))
         arrays = {"X": values, f"obsm/{keys.LATENT}": latent, f"obsm/{keys.UMAP}": positions}
         return arrays | {f"layers/{name}": layer for name, layer in layers.items()}, obs
 

@@ -15,6 +15,7 @@ from cytovi_workflow.ingest.channels import Channel
 
 BLOCK = 50_000
 EXACT_FLOATS = 2**24
+NUMBERED = [keys.LINEAGE, keys.CELL_TYPE, keys.CLUSTER, keys.LABEL]
 IMPUTED = "_imputed"
 Transforms = Mapping[str, transforms.Description]
 """By marker key."""
@@ -25,8 +26,10 @@ def read_texts(node: h5py.Dataset | h5py.Group) -> list[str]:
     return list((node if isinstance(node, h5py.Dataset) else node["values"]).asstr()[()])
 
 
-def label_column(obs: h5py.Group) -> str | None:
-    return next((name for name in (keys.PREDICTED_LABEL, keys.LABEL) if name in obs), None)
+def obs_column(obs: h5py.Group, channel: str) -> str | None:
+    """The column that one of the `NUMBERED` channels is written from."""
+    names = [keys.PREDICTED_LABEL, keys.LABEL] if channel == keys.LABEL else [channel]
+    return next((name for name in names if name in obs), None)
 
 
 def numbering(names: set[str]) -> dict[str, int]:
@@ -41,11 +44,12 @@ def _annotations(
 ) -> dict[str, np.ndarray]:
     obs, columns = file["obs"], {}
     for channel, by_name in numbers.items():
-        if (name := label_column(obs) if channel == keys.LABEL else channel) in obs:
+        if name := obs_column(obs, channel):
             lookup = np.array([*(by_name[text] for text in read_texts(obs[name]["categories"])), 0])
             columns[channel] = lookup[obs[name]["codes"][()]].astype(np.float32)
-    if keys.LABEL_CONFIDENCE in obs:
-        columns[keys.LABEL_CONFIDENCE] = obs[keys.LABEL_CONFIDENCE][()]
+    columns |= {
+        name: obs[name][()] for name in (keys.TYPE_CONFIDENCE, keys.LABEL_CONFIDENCE) if name in obs
+    }
     columns["UMAP1"], columns["UMAP2"] = file["obsm"][keys.UMAP][()].T
     event = obs[keys.EVENT][()]
     if event.max(initial=0) < EXACT_FLOATS:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from cytovi_workflow.config.base import Names, Settings
 
-Grouping = Literal["predicted_label", "label", "cluster", "cell_type"]
+Grouping = Literal["predicted_label", "label", "cluster", "cell_type", "lineage"]
 
 
 class Simulation(Settings):

@@ -1,33 +1,43 @@
 """Settings for cell types and clusters."""
 
-from pathlib import PurePath
-from typing import Self
+from pathlib import Path, PurePath
+from typing import Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_validator
 
 from cytovi_workflow.config.base import Names, Settings
 
+BuiltIn = Literal["human", "mouse"]
+
 
 class Clustering(Settings):
-    """Leiden clusters and UMAP of the latent space."""
+    """Leiden clusters within each cell type, and the UMAP."""
 
-    resolution: float = Field(default=0.5, gt=0)
+    resolution: float = Field(default=1.0, gt=0)
     """Higher gives more clusters."""
+    split: dict[str, PositiveFloat] = {}
+    """Lineages or cell types to cluster on their own, each at a resolution: `{CD8 TEMRA: 1}`."""
+    space: Literal["markers", "latent"] = "markers"
+    """What is clustered: the corrected type markers, or the latent as in the paper."""
     neighbours: int = Field(default=15, ge=3)
     """Neighbours per cell in the graph."""
     cells: int = Field(default=30_000, ge=100)
-    """Cells in the graph, rare ones kept. All other events follow their neighbours."""
+    """Cells in the graph, rare ones kept. All other events join the nearest cluster."""
 
 
 class Annotation(Settings):
-    """Names for clusters."""
+    """The names of cell types. Without this section, the built-in definitions give them."""
 
     names: str | None = None
-    """A filled-in copy of `results/annotation/draft.tsv`. Clusters with one name are merged."""
+    """A filled-in copy of `results/annotation/draft.tsv`. Clusters with one name are one type."""
     markers: str | None = None
-    """A sheet of `cell_type`, `positive` and `negative` markers. `names` wins where both apply."""
+    """A sheet that defines cell types by markers, or the built-in `human` or `mouse`."""
     thresholds: dict[str, float] = {}
-    """Per marker, the transformed value above which a cluster's median is positive."""
+    """Per marker, the transformed value above which a cell is positive. Default: from the data."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.markers] if self.markers and self.markers not in get_args(BuiltIn) else []
 
     @field_validator("names")
     @classmethod
@@ -39,9 +49,14 @@ class Annotation(Settings):
             )
         return names
 
-    @property
-    def given(self) -> bool:
-        return bool(self.names or self.markers)
+
+class Naming(BaseModel):
+    """All that decides the cell types, gathered from several sections and the marker sheet."""
+
+    definitions: BuiltIn | Path | None = Field(default=None, union_mode="left_to_right")
+    thresholds: dict[str, float] = {}
+    classes: dict[str, str] = {}
+    encoder_markers: list[str] | None = None
 
 
 class Population(Settings):
@@ -50,9 +65,9 @@ class Population(Settings):
     results: str
     """The results folder of a finished analysis of the same samples."""
     clusters: Names = []
-    """Its clusters to keep."""
+    """Its clusters to keep, by name or by number."""
     cell_types: Names = []
-    """Its annotated cell types to keep."""
+    """Its cell types or lineages to keep."""
     labels: Names = []
     """Labels to keep: an event's given label, or else its predicted one."""
 

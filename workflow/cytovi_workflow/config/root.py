@@ -13,7 +13,7 @@ from cytovi_workflow.config.differential import Abundance, Comparison, Expressio
 from cytovi_workflow.config.ingest import Compensation, Export, Transform
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Model, Outputs, Recipe, Scaling, Subsample, Training
-from cytovi_workflow.config.populations import Annotation, Clustering, Population
+from cytovi_workflow.config.populations import Annotation, Clustering, Naming, Population
 from cytovi_workflow.config.report import Report
 from cytovi_workflow.core.errors import WorkflowError
 
@@ -26,6 +26,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "encode_batch": False,
             "imputer": "decoder",
         },
+        "clustering": {"space": "latent"},
         "mapping": {"method": "forward", "vote": "majority", "unknown_above": None},
         "training": {
             "alignment": 0,
@@ -76,6 +77,16 @@ class Config(Settings):
     export: Export | None = None
     report: Report = Report()
     simulate: Simulation | None = None
+
+    def naming(self, marker_classes: dict[str, str]) -> Naming:
+        return Naming.model_validate(
+            {
+                "definitions": self.annotation.markers,
+                "thresholds": self.annotation.thresholds,
+                "classes": marker_classes,
+                "encoder_markers": self.model.encoder_markers,
+            }
+        )
 
     @property
     def recipe(self) -> Recipe:

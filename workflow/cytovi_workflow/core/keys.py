@@ -38,5 +38,6 @@ LATENT = "X_CytoVI"
 LATENT_SD = "X_CytoVI_sd"
 UMAP = "X_umap"
 
+MARKER_CLASS = "marker_class"
 BACKBONE = "backbone"
 RELIABILITY = "reliability"

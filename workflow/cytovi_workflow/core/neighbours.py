@@ -70,6 +70,13 @@ class NeighbourIndex:
         return np.take_along_axis(distances, others, 1), np.take_along_axis(indices, others, 1)
 
 
+def nearest(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each query's nearest of a few hundred centres."""
+    closeness = queries @ centres.T
+    closeness -= np.square(centres).sum(axis=1) / 2
+    return closeness.argmax(axis=1)
+
+
 def vote(codes: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The commonest of the neighbours' codes, and its share. Ties go to the nearer neighbour."""
     votes = codes.astype(np.int32)[indices]

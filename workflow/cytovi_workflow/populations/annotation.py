@@ -1,45 +1,51 @@
-"""Cell types for clusters, from a table of names or from a table of markers."""
+"""What a user writes about clusters: names for them, and their numbers in a config.
+
+Numbers mean other cells after any change of samples, model or clustering, so both are tied to the
+clustering that they were written for.
+"""
 
 import hashlib
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from cytovi_workflow.core.errors import WorkflowError, some
-from cytovi_workflow.core.keys import CELL_TYPE, CLUSTER, EVENT, SAMPLE
-from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.keys import CELL_TYPE, CLUSTER, CLUSTER_NAME, LINEAGE, UNASSIGNED
+from cytovi_workflow.populations.catalogue import CLUSTERING, MARKERS, in_order
+from cytovi_workflow.populations.describing import cluster_names
 from cytovi_workflow.sheets import levels
 from cytovi_workflow.sheets.reading import read_sheet
 
-CLUSTERING = "clustering"
 NAME = "name"
 REDRAFT = "Fill in a new copy of annotation/draft.tsv in the results folder."
-Rules = dict[str, bool]
-"""Per marker, whether the cell type is positive for it."""
 
 
-def clustering_id(obs: pd.DataFrame) -> str:
-    """Changes when any cell changes cluster. It starts with letters, so it is never a number."""
-    rows = pd.util.hash_pandas_object(obs[[SAMPLE, EVENT, CLUSTER]], index=False)
-    return "id-" + hashlib.sha256(np.sort(rows.to_numpy()).tobytes()).hexdigest()[:10]
+def draft_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The catalogue, with a blank column for a user's names."""
+    draft = table.drop(columns=["ontology", MARKERS, CELL_TYPE, LINEAGE])
+    draft.insert(0, NAME, "")
+    return draft
+
+
+def _first_used_on(what: object, clustering: str, seen: Path) -> tuple[str, Path]:
+    """The clustering that something was first used on, and the file in `seen` that records it."""
+    record = seen / hashlib.sha256(repr(what).encode()).hexdigest()[:16]
+    if not record.exists():
+        seen.mkdir(parents=True, exist_ok=True)
+        record.write_text(clustering)
+    return record.read_text(), record
 
 
 def read_names(path: Path, clusters: Sequence[str], clustering: str, seen: Path) -> dict[str, str]:
     """The names that a sheet gives, if it was written for this clustering.
 
-    A sheet that does not say which clustering it is for is tied, in the folder `seen`, to the first
-    that it is used on.
+    A sheet that does not say which clustering it is for is tied to the first that it is used on.
     """
     rows = read_sheet(path, [CLUSTER, NAME], [CLUSTERING])
-    drafted_for = {row[CLUSTERING].lower() for row in rows if row.get(CLUSTERING)}
     content = sorted((row[CLUSTER], row[NAME]) for row in rows)
-    record = seen / hashlib.sha256(repr(content).encode()).hexdigest()[:16]
-    if not drafted_for and record.exists():
-        drafted_for = {record.read_text()}
-    if drafted_for - {clustering}:
+    drafted_for = {row[CLUSTERING].lower() for row in rows if row.get(CLUSTERING)}
+    if (drafted_for or {_first_used_on(content, clustering, seen)[0]}) != {clustering}:
         raise WorkflowError(
             f"{path} was written for another clustering, so its cluster numbers now mean other "
             f"cells. {REDRAFT}"
@@ -56,98 +62,43 @@ def read_names(path: Path, clusters: Sequence[str], clustering: str, seen: Path)
                 )
     if not names:
         raise WorkflowError(f"{path} names no cluster: its column '{NAME}' is blank.")
-    seen.mkdir(parents=True, exist_ok=True)
-    record.write_text(clustering)
     return names
 
 
-def find_markers(text: str, markers: Sequence[str], where: str) -> list[str]:
-    """The markers in a list such as 'CD3, HLA-DR', 'CD3 CD4' or 'CD3+/CD4+'."""
-    by_key = {marker_key(marker): marker for marker in markers}
-    found = []
-    for item in re.split(r"[,;|]", text):
-        parts = [item] if marker_key(item) in by_key else re.split(r"[\s/+]", item)
-        for part in filter(marker_key, parts):
-            if marker_key(part) not in by_key:
+def renamed(table: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
+    """With these clusters' cell types replaced. A type joins the lineage of most of its cells."""
+    known = {levels.spelling_key(name): name for name in table[CELL_TYPE]}
+    given = pd.Series({key: known.get(levels.spelling_key(x), x) for key, x in names.items()})
+    new = table.assign(**{CELL_TYPE: given.combine_first(table[CELL_TYPE])})
+    ontology = table.groupby(CELL_TYPE)["ontology"].first()
+    new["ontology"] = new[CELL_TYPE].map(ontology).fillna("")
+    for name in given.unique():
+        own = new[CELL_TYPE] == name
+        shares = (
+            table["percent"][own].groupby(table[LINEAGE]).sum().drop(UNASSIGNED, errors="ignore")
+        )
+        new.loc[own, LINEAGE] = shares.idxmax() if len(shares) and name != UNASSIGNED else name
+    words = new[MARKERS].where(
+        new[CELL_TYPE].duplicated(keep=False) | (new[CELL_TYPE] == UNASSIGNED), ""
+    )
+    return in_order(new.assign(**{CLUSTER_NAME: cluster_names(new[CELL_TYPE], words)}))
+
+
+def find_clusters(named: Sequence[str], table: pd.DataFrame, where: str, seen: Path) -> list[str]:
+    """The clusters that a config's key names, by name or by number."""
+    number_of = {name: number for number, name in table.get(CLUSTER_NAME, {}).items()}
+    found = [
+        levels.find_name(name, [*table.index, *number_of], f"a cluster, in {where}")
+        for name in named
+    ]
+    if numbers := [name for name in found if name in table.index]:
+        clustering = table[CLUSTERING].iloc[0]
+        for number in numbers:
+            first, record = _first_used_on((where, number), clustering, seen)
+            if first != clustering:
                 raise WorkflowError(
-                    f"{where}: '{part}' is not a marker. There are: {some(markers, 60)}."
+                    f"{where} gives cluster {number}, but the cells were clustered anew since, so "
+                    "that number now means other cells. Give the cluster by its name, from "
+                    f"annotation/cell_types.tsv. If the number is still right, delete {record}."
                 )
-            found.append(by_key[marker_key(part)])
-    return found
-
-
-def read_rules(path: Path, markers: Sequence[str]) -> list[tuple[str, Rules]]:
-    """Several rows with one cell type are alternatives."""
-    rules = []
-    for row in read_sheet(path, [CELL_TYPE, "positive", "negative"]):
-        where = f"{path}, cell type '{row[CELL_TYPE]}'"
-        # Spelling ignores punctuation, so a contrary sign would be lost without a word.
-        for side, contrary in [("positive", "[-\u2212\u2013](?!\\w)"), ("negative", r"\+(?!\w)")]:
-            if signed := re.search(rf"\w+{contrary}", row[side]):
-                raise WorkflowError(f"{where}: the sign of '{signed[0]}' contradicts '{side}'.")
-        positive, negative = (
-            find_markers(row[side], markers, where) for side in ("positive", "negative")
-        )
-        if not row[CELL_TYPE] or not (positive or negative):
-            raise WorkflowError(f"{where}: a row needs a cell type and at least one marker.")
-        if both := set(positive) & set(negative):
-            raise WorkflowError(f"{where}: {some(sorted(both))} is positive and negative.")
-        rules.append(
-            (row[CELL_TYPE], dict.fromkeys(positive, True) | dict.fromkeys(negative, False))
-        )
-    if not rules:
-        raise WorkflowError(f"{path} lists no cell types.")
-    return rules
-
-
-def threshold(medians: pd.Series, spreads: pd.Series) -> float:
-    """Where clusters turn positive: the best split of their medians in two.
-
-    Each cluster counts once, so a rare one still gets its own side. If the sides are not clearly
-    apart, all are alike, and are positive if they stand clear of zero.
-    """
-    ordered, spread = medians.dropna().sort_values(), spreads.median()
-    splits = [(ordered.iloc[:at], ordered.iloc[at:]) for at in range(1, len(ordered))]
-    if splits:
-        low, high = min(splits, key=lambda pair: sum(len(side) * np.var(side) for side in pair))
-        # As in a stain index: dim positive cells spread widely, above all in mass cytometry.
-        if high.mean() - low.mean() > 2 * spreads[low.index].median():
-            return float(low.mean() + high.mean()) / 2
-    return float(ordered.min() - spread if ordered.min() > 3 * spread else ordered.max() + spread)
-
-
-def apply_rules(
-    values: pd.DataFrame,
-    clusters: np.ndarray,
-    rules: Sequence[tuple[str, Rules]],
-    given: Mapping[str, float],
-) -> tuple[dict[str, str], pd.DataFrame]:
-    """Names for the clusters that meet all rules of a type, and the calls behind them.
-
-    The type with the most markers wins. A tie between types names nothing.
-    """
-    used = list(dict.fromkeys(marker for _, rule in rules for marker in rule))
-    grouped = values[used].groupby(clusters)
-    medians, spreads = grouped.median(), grouped.std()
-    cuts = pd.Series({name: threshold(medians[name], spreads[name]) for name in used})
-    for name, value in given.items():
-        cuts[find_markers(name, list(values), "annotation.thresholds")[0]] = value
-    sign = np.sign(medians - cuts[used])
-    names = {}
-    for cluster, calls in sign.iterrows():
-        met = [
-            (len(rule), name)
-            for name, rule in rules
-            if all(calls[marker] == (1 if wanted else -1) for marker, wanted in rule.items())
-        ]
-        best = {name for size, name in met if size == max(met)[0]}
-        if len(best) == 1:
-            names[cluster] = best.pop()
-    calls = medians.rename_axis(index=CLUSTER, columns="marker").stack().reset_index(name="median")
-    calls["threshold"] = calls["marker"].map(cuts)
-    return names, calls.assign(positive=calls["median"] > calls["threshold"])
-
-
-def read_cell_types(path: Path) -> dict[str, str]:
-    """Cluster to cell type, from a finished analysis's `annotation/cell_types.tsv`."""
-    return {row[CLUSTER]: row[CELL_TYPE] for row in read_sheet(path, [CLUSTER, CELL_TYPE])}
+    return [name if name in table.index else number_of[name] for name in found]

@@ -4,6 +4,7 @@ import random
 
 import igraph
 import numpy as np
+from scipy import sparse
 
 from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.core.neighbours import NeighbourIndex
@@ -18,14 +19,28 @@ def by_size(codes: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(-counts, stable=True))[dense]
 
 
-def leiden(points: np.ndarray, settings: Clustering, seed: int) -> np.ndarray:
-    """A cluster for every point, numbered from the largest."""
-    _, indices = NeighbourIndex(points, seed).search_own(settings.neighbours)
-    sources = np.repeat(np.arange(len(points)), indices.shape[1])
-    graph = igraph.Graph(len(points), np.column_stack([sources, indices.ravel()]))
+def shared_neighbours(points: np.ndarray, neighbours: int, seed: int) -> igraph.Graph:
+    """Each point joined to its nearest, by the Jaccard index of the two neighbourhoods."""
+    _, indices = NeighbourIndex(points, seed).search_own(neighbours)
+    count, size = len(points), indices.shape[1] + 1
+    members = np.column_stack([np.arange(count), indices]).ravel()
+    near = sparse.csr_array((np.ones(len(members)), members, size * np.arange(count + 1)))
+    shared = sparse.triu((near @ near.T).multiply((near + near.T).sign()), 1, "coo")
+    weights = {"weight": shared.data / (2 * size - shared.data)}
+    return igraph.Graph(count, np.column_stack(shared.coords), edge_attrs=weights)
+
+
+def communities(graph: igraph.Graph, resolution: float, seed: int) -> np.ndarray:
+    """A Leiden cluster for every vertex, numbered from the largest."""
     igraph.set_random_number_generator(random.Random(seed))
-    found = graph.community_leiden("modularity", resolution=settings.resolution, n_iterations=2)
+    found = graph.community_leiden("modularity", "weight", resolution=resolution, n_iterations=2)
     return by_size(np.array(found.membership))
+
+
+def leiden(points: np.ndarray, settings: Clustering, seed: int) -> np.ndarray:
+    return communities(
+        shared_neighbours(points, settings.neighbours, seed), settings.resolution, seed
+    )
 
 
 def umap(points: np.ndarray, seed: int) -> np.ndarray:

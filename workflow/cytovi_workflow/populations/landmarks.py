@@ -1,14 +1,12 @@
-"""Clusters and UMAP: found on landmark cells, then extended to any event."""
+"""Cells that stand for the cohort, from which any event takes its place on the UMAP."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.neighbours import NeighbourIndex, vote
 from cytovi_workflow.core.sampling import Typical, even_cap, rare_rows, uniform_rows
-from cytovi_workflow.populations.clustering import by_size, leiden, umap
+from cytovi_workflow.populations.clustering import umap
 
 PLACING_NEIGHBOURS = 5
 
@@ -45,14 +43,11 @@ class Landmarks:
         return clusters, np.einsum("ck,ckd->cd", weights, self.positions[indices]), indices[:, 0]
 
 
-def cluster_cells(cells: AnnData, settings: Clustering, seed: int) -> None:
-    """Add clusters and a UMAP to cells that have a latent."""
-    latent, rows = cells.obsm[keys.LATENT], choose_landmarks(cells, settings.cells, seed)
-    found, positions = leiden(latent[rows], settings, seed), umap(latent[rows], seed)
-    clusters, cells.obsm[keys.UMAP], _ = Landmarks(latent[rows], found, positions, seed).place(
-        latent
-    )
-    clusters[rows], cells.obsm[keys.UMAP][rows] = found, positions
-    names = [str(code) for code in range(found.max() + 1)]
-    cells.obs[keys.CLUSTER] = pd.Categorical.from_codes(by_size(clusters), names)
-    cells.obs[keys.LANDMARK] = np.isin(np.arange(cells.n_obs), rows)
+def lay_out(cells: AnnData, seed: int) -> None:
+    """Add a UMAP of the landmarks, with the other cells placed among them."""
+    latent, clusters = cells.obsm[keys.LATENT], cells.obs[keys.CLUSTER].cat.codes.to_numpy()
+    rows = cells.obs[keys.LANDMARK].to_numpy()
+    cells.obsm[keys.UMAP] = positions = np.empty((cells.n_obs, 2), np.float32)
+    positions[rows] = umap(latent[rows], seed)
+    landmarks = Landmarks(latent[rows], clusters[rows], positions[rows], seed)
+    positions[~rows] = landmarks.place(latent[~rows])[1]

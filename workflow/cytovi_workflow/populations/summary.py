@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 
@@ -66,15 +67,15 @@ class Summary:
         self.sums[sample] += members @ values
         self.squares[sample] += members @ np.square(values, out=values)
 
-    def merged(self, names: Mapping[str, str]) -> Self:
-        """Rename the groups, and add up those with one name."""
-        groups, codes = np.unique([names[group] for group in self.groups], return_inverse=True)
+    def parent_level(self, their_parents: Mapping[str, str]) -> Self:
+        """The groups added up into their parents, in the order that those first appear."""
+        codes, groups = pd.factorize(self.parents)
         members = membership(codes, len(groups)).toarray()
         return replace(
             self,
-            groups=groups,
-            names=groups,
-            parents=np.full(len(groups), ""),
+            groups=groups.astype(str),
+            names=groups.astype(str),
+            parents=np.array([their_parents.get(group, "") for group in groups], str),
             counts=self.counts @ members.T,
             sums=members @ self.sums,
             squares=members @ self.squares,

@@ -1,7 +1,7 @@
 """Turn a finished analysis into a reference, which names no sample, batch or donor."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.sampling import uniform_rows
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.populations.catalogue import NAMES, write_catalogue
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.description import CELL_TYPES, TRANSFORMS, Description
-from cytovi_workflow.sheets.tables import write_table
 
 # Drawn for every label, on top of the cells that the clusters were found on.
 CELLS_PER_LABEL = 2000
@@ -49,11 +49,11 @@ def _transforms(cells: AnnData) -> dict[str, dict[str, object]]:
     return found
 
 
-def atlas_of(cells: AnnData, layout: Layout, cell_types: Mapping[str, str], seed: int) -> Atlas:
-    """Without labels, cell types stand in for them, and without those, clusters."""
+def atlas_of(cells: AnnData, layout: Layout, catalogue: pd.DataFrame, seed: int) -> Atlas:
+    """Without labels, cell types stand in for them; for unassigned cells, clusters do."""
     obs, rng = cells.obs, np.random.default_rng(seed)
-    source = keys.LABEL if keys.LABEL in obs else keys.CELL_TYPE if cell_types else keys.CLUSTER
-    names = {name: cell_types.get(name, f"cluster {name}") for name in obs[keys.CLUSTER].unique()}
+    source, types = keys.LABEL if keys.LABEL in obs else keys.CELL_TYPE, catalogue[keys.CELL_TYPE]
+    names = types.where(types != keys.UNASSIGNED, catalogue[keys.CLUSTER_NAME])
     labels = obs[keys.LABEL] if keys.LABEL in obs else obs[keys.CLUSTER].astype(str).map(names)
     labels = labels.astype("category").cat.remove_unused_categories()
     kept = obs[keys.LANDMARK].to_numpy().copy()
@@ -80,12 +80,10 @@ def atlas_of(cells: AnnData, layout: Layout, cell_types: Mapping[str, str], seed
 
 
 def write_reference(
-    folder: Path, cells: AnnData, model: CohortModel, cell_types: Mapping[str, str], seed: int
+    folder: Path, cells: AnnData, model: CohortModel, catalogue: pd.DataFrame, seed: int
 ) -> None:
     """`cells` are the subsample with its latent, corrected values, clusters and UMAP."""
     replace(model, inputs=replace(model.inputs, layout=_anonymous(model.layout))).save(folder)
-    atlas_of(cells, model.layout, cell_types, seed).save(folder)
+    atlas_of(cells, model.layout, catalogue, seed).save(folder)
     (folder / TRANSFORMS).write_text(json.dumps(_transforms(cells), indent=1))
-    if cell_types:
-        table = pd.DataFrame(cell_types.items(), columns=[keys.CLUSTER, keys.CELL_TYPE])
-        write_table(table, folder / CELL_TYPES)
+    write_catalogue(catalogue.filter([*NAMES, "ontology", "stability"]), folder / CELL_TYPES)

@@ -57,12 +57,19 @@ def place(cells: AnnData, mapped: MappedModel, outputs: Outputs, landmarks: int,
     )
     clusters, umap, nearest = Landmarks(latent[rows], found, positions, seed).place(latent)
     clusters[rows], umap[rows], nearest[rows] = found, positions, np.arange(len(rows))
-    named = pd.Categorical.from_codes(clusters, atlas.description.clusters)
-    cells.obsm[keys.UMAP], obs[keys.CLUSTER] = umap, named.remove_unused_categories()
+    cells.obsm[keys.UMAP] = umap
     obs[keys.LANDMARK] = np.isin(np.arange(cells.n_obs), rows)
     obs[keys.NOVELTY] = novelty(atlas, moved[rows][:, common.layout.encoded], seed)[nearest]
     if labeller := mapped.labeller(cells, seed):
         cells.obs = obs.assign(**labeller.columns(latent, obs[keys.NOVELTY].to_numpy()))
+    # Cells unlike any in the reference form one more cluster, and take no name from it.
+    known = atlas.description.clusters
+    clusters[obs[keys.NOVELTY] > (mapped.adaptation.settings.unknown_above or np.inf)] = len(known)
+    named = pd.Categorical.from_codes(clusters, [*known, str(len(known))])
+    cells.obs[keys.CLUSTER], cells.uns[keys.UNKNOWN] = (
+        named.remove_unused_categories(),
+        str(len(known)),
+    )
 
 
 def drift_table(cells: AnnData, model: CohortModel, mapped: MappedModel, seed: int) -> pd.DataFrame:

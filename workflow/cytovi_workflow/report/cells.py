@@ -1,6 +1,6 @@
 """The parts of an AnnData file that the report draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -11,6 +11,7 @@ import pandas as pd
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.formats.h5ad_parts import read_parts
+from cytovi_workflow.populations.catalogue import names_of
 
 
 @dataclass
@@ -43,6 +44,10 @@ class PlottedCells:
     @cached_property
     def measured(self) -> np.ndarray:
         return ~np.isnan(self.before)
+
+    def named(self, catalogue: pd.DataFrame) -> Self:
+        """With the columns `lineage`, `cell_type` and `cluster_name`."""
+        return replace(self, obs=self.obs.assign(**names_of(self.obs[keys.CLUSTER], catalogue)))
 
     def uniform(self) -> Self:
         """Without the rare cells added on top of the uniform draw, which distort densities."""

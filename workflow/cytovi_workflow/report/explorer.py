@@ -20,7 +20,7 @@ SCORE_PREFIX = "da_score_"
 # A floor on a score's range, so that a cohort with no difference looks like one.
 SMALLEST_SCORE_RANGE = 1.5
 INTERNAL = [keys.EVENT, keys.TOP_UP, keys.LANDMARK, keys.DECODER_BATCH, "prior_label"]
-FIRST = [keys.CELL_TYPE, keys.CLUSTER, keys.BATCH, keys.SAMPLE]
+FIRST = [keys.CELL_TYPE, keys.LINEAGE, keys.CLUSTER_NAME, keys.CLUSTER, keys.BATCH, keys.SAMPLE]
 
 
 def _packed(values: np.ndarray, dtype: str = "u1") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cytovi_workflow.core.keys import UNKNOWN
+from cytovi_workflow.core.keys import UNASSIGNED, UNKNOWN
 from cytovi_workflow.core.ordering import natural_order
 
 OKABE_ITO = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
@@ -20,8 +20,11 @@ PALETTE = [
 ]
 
 
+SPECIAL = {UNKNOWN: OKABE_ITO[-1], UNASSIGNED: "#A0A0A0"}
+
+
 def colours(categories: Iterable[object]) -> dict[str, str]:
     """A colour per category. Pass all the column's levels, so that every figure agrees."""
-    names = sorted(natural_order(categories), key=lambda name: name == UNKNOWN)
+    names = sorted(natural_order(categories), key=lambda name: name in SPECIAL)
     found = {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
-    return found | ({UNKNOWN: OKABE_ITO[-1]} if UNKNOWN in found else {})
+    return found | {name: colour for name, colour in SPECIAL.items() if name in found}

@@ -9,7 +9,8 @@ from cytovi_workflow.analyses.clinical.outcomes import Patient
 from cytovi_workflow.config.analyses import Clinical
 from cytovi_workflow.core import keys
 from cytovi_workflow.formats.h5ad_parts import read_parts
-from cytovi_workflow.populations.reading import read_populations
+from cytovi_workflow.populations.catalogue import read_catalogue
+from cytovi_workflow.populations.reading import read_populations, with_checked_clusters
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.clinical import describe_readouts, describe_trees
 from cytovi_workflow.sheets.levels import listed
@@ -23,6 +24,7 @@ def _confidence(path: Path, column: str) -> np.ndarray | None:
 
 def run(
     cells: Path,
+    cell_types: Path,
     events: list[Path],
     sample_files: list[Path],
     readouts: Path,
@@ -30,13 +32,16 @@ def run(
     patients: list[Patient],
     settings: Clinical,
     seed: int,
-    cell_types: Path | None = None,
     classifier: Path | None = None,
     predictions: Path | None = None,
 ) -> None:
-    levels = list(read_populations(cells, settings.column, cell_types).cat.categories)
+    catalogue = read_catalogue(cell_types)
+    settings = with_checked_clusters(
+        settings, "clinical", ["population", "parent"], catalogue, cells.parent
+    )
+    levels = list(read_populations(cells, settings.column, catalogue).cat.categories)
     named = (
-        (read_populations(file, settings.column, cell_types), _confidence(file, settings.column))
+        (read_populations(file, settings.column, catalogue), _confidence(file, settings.column))
         for file in sample_files
     )
     found = read_out_cohort(patients, events, named, levels, settings, seed)

@@ -6,17 +6,20 @@ import pandas as pd
 from anndata import read_h5ad
 
 from cytovi_workflow.core import keys
+from cytovi_workflow.populations.catalogue import names_of, read_catalogue
 from cytovi_workflow.sheets.obs_columns import sheet_table
 
 
 def run(
     cells: Path,
+    cell_types: Path,
     cell_columns: list[Path],
     marker_columns: list[Path],
     cohort: Path,
     metadata: list[tuple[str, dict[str, str]]],
 ) -> None:
     joined = read_h5ad(cells)
+    joined.obs = joined.obs.assign(**names_of(joined.obs[keys.CLUSTER], read_catalogue(cell_types)))
     sheet = sheet_table(dict(metadata)).loc[joined.obs[keys.SAMPLE].astype(str)]
     # Categorical covariates stay as the model registered them.
     registered = sheet.columns.intersection(joined.obs.columns)

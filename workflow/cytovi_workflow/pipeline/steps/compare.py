@@ -6,9 +6,7 @@ from pathlib import Path
 from cytovi_workflow.analyses.differential.design import measured_in, with_panels
 from cytovi_workflow.analyses.differential.results import compare, of_level
 from cytovi_workflow.config.differential import Comparison
-from cytovi_workflow.core import keys
 from cytovi_workflow.formats.h5ad_parts import read_parts
-from cytovi_workflow.populations.annotation import read_cell_types
 from cytovi_workflow.populations.summary import Summary
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.comparison import show_comparison
@@ -23,19 +21,14 @@ def run(
     comparison: Comparison,
     sheet: Sheet,
     cells: Path,
-    clusters: Path,
+    levels: list[str],
+    summaries: list[Path],
     abundance: list[Path],
     state: list[Path],
     section: Path,
-    cell_types: Path | None = None,
-    labels: Path | None = None,
 ) -> None:
-    """`abundance` and `state` hold a path for clusters, then for cell types and labels if given."""
-    loaded = {keys.CLUSTER: Summary.load(clusters)}
-    if cell_types:
-        loaded[keys.CELL_TYPE] = loaded[keys.CLUSTER].merged(read_cell_types(cell_types))
-    if labels:
-        loaded[keys.LABEL] = Summary.load(labels)
+    """`summaries`, `abundance` and `state` hold a path for each of the `levels`."""
+    loaded = dict(zip(levels, map(Summary.load, summaries), strict=True))
     sheet = with_panels(sheet, measured_in(*read_parts(cells, "obs")))
     result = compare(sheet, comparison, loaded)
     log.info("%s: %r", name, result)

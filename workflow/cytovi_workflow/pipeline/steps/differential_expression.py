@@ -14,7 +14,8 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.h5ad_parts import read_parts
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.populations.annotation import read_cell_types
+from cytovi_workflow.populations.catalogue import names_of, read_catalogue
+from cytovi_workflow.populations.reading import with_checked_clusters
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.expression import fold_changes
 from cytovi_workflow.sheets.levels import Sheet
@@ -29,14 +30,14 @@ def run(
     model: Path,
     tables: list[Path],
     section: Path,
-    cell_types: Path | None = None,
+    cell_types: Path,
 ) -> None:
     parts = "obs", "var", "X", f"obsm/{keys.LATENT}", f"obsm/{keys.LATENT_SD}"
     obs, var, raw, mean, sd = read_parts(cells, *parts)
     samples = pd.DataFrame(sheet).set_index(keys.SAMPLE)
     obs = obs.join(samples[samples.columns.difference(obs.columns)], keys.SAMPLE)
-    if cell_types:
-        obs[keys.CELL_TYPE] = obs[keys.CLUSTER].map(read_cell_types(cell_types))
+    catalogue = read_catalogue(cell_types)
+    obs = obs.assign(**names_of(obs[keys.CLUSTER], catalogue))
     fitted = CohortModel.load(model)
     # Mapped samples may have further markers, after the model's.
     known = len(fitted.layout.markers)
@@ -45,9 +46,14 @@ def run(
     with Section(section, "Model-based differential expression") as report:
         for number, (name, path) in enumerate(zip(contrasts, tables, strict=True), 1):
             try:
-                table = differential_expression(
-                    obs, (mean, sd), measured, decode, contrasts[name], seed
+                asked = with_checked_clusters(
+                    contrasts[name],
+                    f"expression.{name}",
+                    ["test", "reference"],
+                    catalogue,
+                    cells.parent,
                 )
+                table = differential_expression(obs, (mean, sd), measured, decode, asked, seed)
             except WorkflowError as error:
                 raise WorkflowError(f"Expression '{name}': {error}") from None
             write_table(table, path)

@@ -7,10 +7,11 @@ import h5py
 import pandas as pd
 
 from cytovi_workflow.analyses.export import (
+    NUMBERED,
     export_sample,
     finish_together,
-    label_column,
     numbering,
+    obs_column,
     read_texts,
 )
 from cytovi_workflow.config.ingest import Export
@@ -21,20 +22,18 @@ from cytovi_workflow.formats.source import open_source
 from cytovi_workflow.formats.store import Header, read_header, read_record
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.transforms import Description
+from cytovi_workflow.sheets.reading import read_sheet
 from cytovi_workflow.sheets.tables import write_table
 
 
 def _numbers(samples: list[Path]) -> dict[str, dict[str, int]]:
     """One numbering for the cohort, so that one gate serves every file."""
-    names: dict[str, set[str]] = {keys.CLUSTER: set(), keys.LABEL: set()}
+    names: dict[str, set[str]] = {channel: set() for channel in NUMBERED}
     for path in samples:
         with h5py.File(path) as file:
-            for channel, column in zip(
-                names, (keys.CLUSTER, label_column(file["obs"])), strict=True
-            ):
-                names[channel] |= set(
-                    read_texts(file["obs"][column]["categories"]) if column else []
-                )
+            for channel, found in names.items():
+                if column := obs_column(file["obs"], channel):
+                    found.update(read_texts(file["obs"][column]["categories"]))
     return {channel: numbering(found) for channel, found in names.items() if found}
 
 
@@ -49,6 +48,7 @@ def _transforms(headers: list[Header]) -> dict[str, Description]:
 def run(
     samples: list[Path],
     events: list[Path],
+    cell_types: Path,
     reference_transforms: list[Path],
     sources: list[tuple[Path, int | None]],
     settings: Export,
@@ -85,7 +85,12 @@ def run(
         scales = _transforms([header]), elsewhere[header.technology]
         writers.append(export_sample(results, path, settings.layer, *scales, numbers, original))
     finish_together(writers)
+    readable = {
+        (keys.CLUSTER, row[keys.CLUSTER]): row[keys.CLUSTER_NAME] for row in read_sheet(cell_types)
+    }
     rows = [
-        (channel, n, name) for channel, by_name in numbers.items() for name, n in by_name.items()
+        (channel, n, readable.get((channel, name), name))
+        for channel, by_name in numbers.items()
+        for name, n in by_name.items()
     ]
     write_table(pd.DataFrame(rows, columns=["channel", "value", "name"]), folder / "codes.tsv")

@@ -9,13 +9,14 @@ from anndata import read_h5ad
 
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs
-from cytovi_workflow.core import keys
+from cytovi_workflow.config.populations import Naming
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.populations.annotation import read_cell_types
+from cytovi_workflow.populations.catalogue import write_catalogue
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
 from cytovi_workflow.reference.atlas import Atlas
-from cytovi_workflow.reference.description import CELL_TYPES, TRANSFORMS
+from cytovi_workflow.reference.description import TRANSFORMS
 from cytovi_workflow.reference.mapped import ADAPTATION
+from cytovi_workflow.reference.naming import name_mapped
 from cytovi_workflow.reference.projection import drift_table, place
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.mapping import describe_mapping, describe_markers
@@ -28,11 +29,14 @@ def run(
     subsample: Path,
     reference: list[Path],
     model: Path,
+    definitions: list[Path],
     cells: Path,
+    found: Path,
     drift: Path,
     markers: Path,
     section: Path,
     settings: Mapping,
+    naming: Naming,
     outputs: Outputs,
     landmarks: int,
     seed: int,
@@ -45,9 +49,7 @@ def run(
     mapped = adapt(query, frozen, atlas, settings, seed)
     (model / ADAPTATION).write_text(mapped.adaptation.model_dump_json(), "utf-8")
     place(query, mapped, outputs, landmarks, seed)
-    if (model / CELL_TYPES).is_file():
-        names = query.obs[keys.CLUSTER].map(read_cell_types(model / CELL_TYPES))
-        query.obs[keys.CELL_TYPE] = names.astype("category")
+    write_catalogue(name_mapped(query, model, naming), found)
     query.write_h5ad(cells)
 
     table = drift_table(query, frozen, mapped, seed)

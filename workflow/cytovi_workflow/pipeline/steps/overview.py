@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.sections.clusters import describe_clusters
 from cytovi_workflow.report.sections.cohort import describe_cohort
 from cytovi_workflow.report.sections.correction import describe_correction, describe_outliers
 from cytovi_workflow.report.sections.model import describe_expression, describe_training
@@ -18,8 +16,6 @@ def run(
     events: list[Path],
     cohort: Path,
     correction: Path,
-    clusters: Path,
-    clustering: Clustering,
     biaxial: list[tuple[str, str]] | None,
     simulated: int,
     seed: int,
@@ -33,8 +29,6 @@ def run(
     if training:
         with Section(training, "Model") as section:
             describe_training(section, model, *shuffled.latent.shape)
-    with Section(clusters, "Clusters") as section:
-        describe_clusters(section, shuffled, clustering if training else None)
     shuffled = shuffled.uniform()
     with Section(correction, "Before and after correction") as section:
         if training:

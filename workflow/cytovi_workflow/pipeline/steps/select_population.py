@@ -1,5 +1,6 @@
 """Which events of each sample belong to a population of a finished analysis."""
 
+import hashlib
 import logging
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from anndata.io import read_elem
 from cytovi_workflow.config.populations import Population
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.populations.annotation import read_cell_types
+from cytovi_workflow.populations.annotation import find_clusters
+from cytovi_workflow.populations.catalogue import CLUSTERING, LEVELS, read_catalogue
 from cytovi_workflow.sheets import levels
 
 log = logging.getLogger(__name__)
@@ -29,23 +31,31 @@ def _events(path: Path) -> pd.DataFrame:
 
 
 def run(
-    settings: Population, sample_files: list[Path], kept: list[Path], cell_types: Path | None = None
+    settings: Population,
+    sample_files: list[Path],
+    cell_types: list[Path],
+    seen: Path,
+    kept: list[Path],
 ) -> None:
-    clusters: set[str] = set()
+    """Results of format 1 have `cell_types` only where their clusters were annotated."""
+    present: set[str] = set()
     labels: set[str] = set()
+    parent = hashlib.sha256()
     for events in map(_events, sample_files):
-        clusters.update(events[keys.CLUSTER].unique())
+        present.update(events[keys.CLUSTER].unique())
         labels.update(events[keys.LABEL].dropna().unique())
-    types = read_cell_types(cell_types) if cell_types else {}
+        parent.update(events[keys.CLUSTER].cat.codes.to_numpy(np.int32).tobytes())
+    table = read_catalogue(cell_types[0]) if cell_types else pd.DataFrame(index=sorted(present))
+    table[CLUSTERING], names = parent.hexdigest(), table.filter(LEVELS[:2])
 
-    def find(names: list[str], known: set[str], what: str) -> set[str]:
+    def find(given: list[str], known: set[str], what: str) -> set[str]:
         return {
-            levels.find_name(name, sorted(known), f"{what} of {settings.results}") for name in names
+            levels.find_name(name, sorted(known), f"{what} of {settings.results}") for name in given
         }
 
-    wanted_types = find(settings.cell_types, set(types.values()), "a cell type")
-    clusters = find(settings.clusters, clusters, "a cluster")
-    clusters |= {cluster for cluster, name in types.items() if name in wanted_types}
+    types = find(settings.cell_types, set(names.to_numpy().flat), "a cell type or lineage")
+    clusters = find_clusters(settings.clusters, table, "population.clusters", seen)
+    clusters += list(table.index[names.isin(types).any(axis=1)])
     labels = find(settings.labels, labels, "a label")
     total = 0
     for source, path in zip(sample_files, kept, strict=True):

@@ -6,7 +6,8 @@ from cytovi_workflow.analyses.trajectory.lineage import trace_lineage
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.core import keys
 from cytovi_workflow.formats.h5ad_parts import read_with_layers
-from cytovi_workflow.populations.reading import read_populations
+from cytovi_workflow.populations.catalogue import read_catalogue
+from cytovi_workflow.populations.reading import read_populations, with_checked_clusters
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.trajectory import describe
 from cytovi_workflow.sheets.tables import write_table
@@ -14,6 +15,7 @@ from cytovi_workflow.sheets.tables import write_table
 
 def run(
     cells: Path,
+    cell_types: Path,
     columns: Path,
     table: Path,
     drivers: Path,
@@ -21,9 +23,12 @@ def run(
     section: Path,
     settings: Trajectory,
     seed: int,
-    cell_types: Path | None = None,
 ) -> None:
-    groups = read_populations(cells, settings.column, cell_types)
+    catalogue = read_catalogue(cell_types)
+    settings = with_checked_clusters(
+        settings, "trajectory", ["start", "ends", "exclude"], catalogue, cells.parent
+    )
+    groups = read_populations(cells, settings.column, catalogue)
     cohort = read_with_layers(cells, keys.CORRECTED)
     lineage = trace_lineage(cohort, groups, settings, seed)
     lineage.cells.to_parquet(columns)
