@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from cytovi_workflow.analyses.rna.expression import load_rna
-from cytovi_workflow.analyses.rna.reading import read_proteins
+from cytovi_workflow.analyses.rna.reading import read_proteins, read_rna
 from cytovi_workflow.analyses.rna.summaries import rank_genes
 from cytovi_workflow.config.analyses import Simulation
 from cytovi_workflow.config.populations import Clustering
@@ -40,6 +40,29 @@ def test_totalvi_keeps_the_signal_and_removes_background(folder, tmp_path):
         assert np.log1p(denoised["CD3"]).corr(truth["CD3"]) > 0.9
         negative = truth["CD3"] < 1
         assert denoised["CD3"][negative].median() < counts["CD3"][negative].median()
+
+
+def test_totalvi_removes_a_batch_effect_from_proteins_and_rna(folder, tmp_path):
+    """The second batch is the first one's cells, with a protein and a gene 4 times as high."""
+    rna, proteins = read_rna(folder / "a.h5ad"), read_proteins(folder / "a.h5ad").rename(index=str)
+    gene = rna.var_names[np.argmax(rna.X.mean(axis=0))]
+    sources, copies = ([tmp_path / f"{kind}{n}.h5ad" for n in (1, 4)] for kind in "sc")
+    for source, factor in zip(sources, (1, 4), strict=True):
+        counts = rna.X.toarray() * np.where(rna.var_names == gene, factor, 1)
+        obsm = {"protein_expression": proteins.assign(CD3=proteins["CD3"] * factor)}
+        anndata.AnnData(counts, var=rna.var, obsm=obsm).write_h5ad(source)
+    rna_denoise.run(sources, copies, ["one", "two"], 100, wanted=(gene,), **TRAINING)
+
+    def ratios(files):
+        cells = [load_rna([file], [slice(None)], 4000)[:, gene] for file in files]
+        first, second = (
+            np.array([read_proteins(file)["CD3"].mean(), own.X.expm1().mean()])
+            for file, own in zip(files, cells, strict=True)
+        )
+        return second / first
+
+    assert (ratios(sources) > 2.5).all()
+    assert ratios(copies) == pytest.approx(1, abs=0.25)
 
 
 def test_scvi_clusters_match_true_profiles(folder, tmp_path):

@@ -30,6 +30,11 @@ def genes_of(markers: Iterable[str], given: Mapping[str, str]) -> dict[str, str]
     return {marker: table.get(marker_key(marker), marker) for marker in markers}
 
 
+def marker_genes(proteins: Iterable[str]) -> list[str]:
+    """The genes that a cohort's markers may have, before all of its markers are known."""
+    return [*GENES.values(), *(f"CD{number}" for number in range(1, 372)), *proteins]
+
+
 def present(wanted: Iterable[str], genes: Iterable[str]) -> dict[str, str]:
     """The wanted genes that exist, each with its spelling in `genes`: mouse has Cd3d for CD3D."""
     names = list(genes)

@@ -14,6 +14,7 @@ from cytovi_workflow.model.device import choose_device
 
 PROTEINS = "protein_expression"
 DRAWS = 10
+CELLS_AT_ONCE = 2048
 
 
 def _counts(rna: AnnData, seed: int) -> AnnData:
@@ -31,11 +32,30 @@ def _training(epochs: int | None, device: str) -> dict[str, Any]:
     }
 
 
-def denoise_proteins(
+def _decoded(model: Any, batch: int, depth: float) -> list[np.ndarray]:
+    """Every cell's genes and proteins as in one batch. totalVI holds all draws, hence the parts."""
+    rows = np.arange(model.adata.n_obs)
+    parts = [
+        model.get_normalized_expression(
+            indices=part,
+            transform_batch=batch,
+            library_size=depth,
+            n_samples=DRAWS,
+            return_numpy=True,
+        )
+        for part in np.array_split(rows, 1 + len(rows) // CELLS_AT_ONCE)
+    ]
+    return [np.concatenate(half) for half in zip(*parts, strict=True)]
+
+
+def denoise(
     rna: AnnData, proteins: pd.DataFrame, epochs: int | None, device: str, seed: int
-) -> pd.DataFrame:
-    """totalVI's expected counts without background. `proteins` is NaN where not measured."""
-    cells = _counts(rna, seed)
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """totalVI's RNA, on the scale of `rna.X`, and its protein counts without background.
+
+    Both are means over batches, and so corrected. `proteins` is NaN where not measured.
+    """
+    cells, proteins = _counts(rna, seed), proteins.astype(float)
     counts = proteins.fillna(0).set_axis(cells.obs_names)
     if (counts < 0).any(axis=None) or (counts % 1 != 0).any(axis=None):
         raise WorkflowError("rna.denoise needs protein counts, and these are normalised.")
@@ -48,12 +68,16 @@ def denoise_proteins(
     scvi.model.TOTALVI.setup_anndata(cells, PROTEINS, batch_key=keys.BATCH)
     model = scvi.model.TOTALVI(cells)
     model.train(**_training(epochs, device))
-    _, denoised = model.get_normalized_expression(
-        gene_list=list(cells.var_names[:1]), n_samples=DRAWS, return_mean=True
-    )
-    return (
-        denoised.set_axis(proteins.index).set_axis(proteins.columns, axis=1).mask(proteins.isna())
-    )
+
+    depth = float(rna.X.expm1().sum() / rna.n_obs)
+    measured = proteins.notna().groupby(cells.obs[keys.BATCH].to_numpy()).any()
+    genes, denoised = np.zeros(rna.shape, np.float32), np.zeros(proteins.shape)
+    # A batch that lacks a protein has learnt nothing about it.
+    for batch, weights in (measured / measured.sum()).iterrows():
+        own_genes, own_proteins = _decoded(model, batch, depth)
+        genes += own_genes / len(measured)
+        denoised += own_proteins * weights.to_numpy()
+    return np.log1p(genes), proteins.mask(proteins.notna(), denoised)
 
 
 def rna_latent(rna: AnnData, epochs: int | None, device: str, seed: int) -> np.ndarray:

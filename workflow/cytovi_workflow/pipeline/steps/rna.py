@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cytovi_workflow.analyses.rna.expression import load_rna
+from cytovi_workflow.analyses.rna.expression import COUNTS, load_rna
 from cytovi_workflow.analyses.rna.genes import genes_of, present
 from cytovi_workflow.analyses.rna.impute import RnaImputer, neighbour_mean
 from cytovi_workflow.analyses.rna.summaries import protein_correlations, rank_genes
@@ -36,10 +36,19 @@ def _read_cells(path: Path, *parts: str) -> AnnData:
 
 
 def _citeseq_cells(
-    sources: list[Path], files: list[Path], wanted: list[str], count: int
+    sources: list[Path],
+    denoised: tuple[Path, ...],
+    files: list[Path],
+    wanted: list[str],
+    count: int,
 ) -> AnnData:
     samples = [_read_cells(path) for path in files]
-    rna = load_rna(sources, [s.obs[keys.EVENT].to_numpy() for s in samples], count, wanted)
+    rows = [sample.obs[keys.EVENT].to_numpy() for sample in samples]
+    rna = load_rna(denoised or sources, rows, count, wanted)
+    if denoised:
+        # rna.check clusters the counts as they were measured.
+        counted = load_rna(sources, rows, 0, rna.var_names)[:, rna.var_names]
+        rna.layers[COUNTS] = counted.layers[COUNTS].copy()
     cells = anndata.concat(samples, index_unique="-")
     rna.obs, rna.obsm = cells.obs, dict(cells.obsm)
     return rna
@@ -80,11 +89,14 @@ def run(
     settings: Rna,
     seed: int,
     samples: Path | None = None,
+    denoised: tuple[Path, ...] = (),
 ) -> None:
     proteins = _read_cells(cells, "X", "var")
     encoded = genes_of(proteins.var_names, settings.marker_genes)
     asked = [*settings.include, *settings.marker_genes.values()]
-    measured = _citeseq_cells(sources, citeseq_files, [*asked, *encoded.values()], settings.genes)
+    measured = _citeseq_cells(
+        sources, denoised, citeseq_files, [*asked, *encoded.values()], settings.genes
+    )
     found = present([*asked, *encoded.values()], measured.var_names)
     if lacking := [gene for gene in asked if gene not in found]:
         raise WorkflowError(f"Gene {listed(lacking)} is not in every CITE-seq sample.")
@@ -123,7 +135,7 @@ def run(
         page.caution("RNA in cytometry cells is imputed, and shows only what their proteins imply.")
         if settings.denoise:
             page.method(
-                "CITE-seq protein counts were denoised with totalVI.",
+                "CITE-seq protein and RNA counts were denoised and batch-corrected with totalVI.",
                 "Gayoso A et al. (2021) Joint probabilistic modeling of single-cell multi-omic "
                 "data with totalVI. Nature Methods 18, 272-282.",
             )
