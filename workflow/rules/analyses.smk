@@ -85,6 +85,7 @@ if CONFIG.rna:
         input:
             cells=CELLS,
             sources=[sample.file for sample in CITESEQ],
+            denoised=list(DENOISED.values()),
             citeseq_files=[SAMPLE_FILES[SAMPLES.index(sample)] for sample in CITESEQ],
             cytometry_files=[
                 file
@@ -138,6 +139,7 @@ if CONFIG.rna and CONFIG.rna.denoise:
                 "rna_denoise",
                 batches=[s.batch for s in CITESEQ],
                 genes=CONFIG.rna.genes,
+                wanted=CONFIG.rna.asked,
                 **RNA_TRAINING,
             ),
         shell:

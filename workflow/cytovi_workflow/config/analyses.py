@@ -97,11 +97,16 @@ class Rna(Settings):
     every_event: bool = False
     """Also write each cytometry sample's every event: 16 kB each for 4,000 genes."""
     denoise: bool = False
-    """Denoise the CITE-seq proteins with totalVI before they enter the model."""
+    """Denoise and batch-correct the CITE-seq proteins and RNA with totalVI first."""
     check: bool = False
     """Compare with scVI clusters of the measured RNA."""
     epochs: int | None = Field(default=None, ge=1)
     """Epochs of totalVI and scVI. Default: scvi-tools' own, at most 400."""
+
+    @property
+    def asked(self) -> list[str]:
+        """The genes that the config names."""
+        return [*self.include, *self.marker_genes.values()]
 
 
 class Trajectory(Settings):

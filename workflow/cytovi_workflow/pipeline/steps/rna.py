@@ -93,7 +93,7 @@ def run(
 ) -> None:
     proteins = _read_cells(cells, "X", "var")
     encoded = genes_of(proteins.var_names, settings.marker_genes)
-    asked = [*settings.include, *settings.marker_genes.values()]
+    asked = settings.asked
     measured = _citeseq_cells(
         sources, denoised, citeseq_files, [*asked, *encoded.values()], settings.genes
     )

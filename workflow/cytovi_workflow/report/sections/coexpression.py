@@ -7,8 +7,10 @@ from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.section import Section
 
 MOST_CELLS = 30_000
-FEWEST_CELLS = 200
+FEWEST_CELLS = 500
 LARGE_CHANGE = 0.3
+# Less is enough where markers that avoid each other come to go together, or the reverse.
+LARGE_REVERSAL = 0.15
 MOST_NAMED = 6
 
 
@@ -42,8 +44,10 @@ def changed_pairs(values: pd.DataFrame, measured: np.ndarray) -> pd.DataFrame:
             "imputed_r": _pearson(_sums(filled, known) - together)[first, second],
         }
     )
-    changed = pairs[(pairs["imputed_r"] - pairs["measured_r"]).abs() > LARGE_CHANGE]
-    return changed.iloc[np.argsort(changed["measured_r"] * np.sign(changed["imputed_r"]))]
+    support = pairs["measured_r"] * np.sign(pairs["imputed_r"])
+    change = (pairs["imputed_r"] - pairs["measured_r"]).abs()
+    is_changed = change > np.where(support < 0, LARGE_REVERSAL, LARGE_CHANGE)
+    return pairs.loc[support[is_changed].sort_values().index]
 
 
 def describe_coexpression(section: Section, cells: PlottedCells) -> None:
@@ -63,6 +67,6 @@ def describe_coexpression(section: Section, cells: PlottedCells) -> None:
     section.table(
         "coexpression",
         pairs,
-        "Pairs of markers whose correlation in the cells that measured both differs by more than "
-        f"{LARGE_CHANGE} from that in the other cells, where one or both are imputed.",
+        "Pairs of markers whose correlation in the cells that measured both is far from that in "
+        "the other cells, where one or both are imputed.",
     )
