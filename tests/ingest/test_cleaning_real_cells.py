@@ -151,3 +151,27 @@ def test_a_step_that_falls_on_one_population_is_named(spleen, rng):
     draw = rng.random(len(spleen.values))
     assert named((spleen.labels == "B cells") & (draw < 0.4))[0] == ["dead", "CD19"]
     assert named(draw < 0.4) == []
+
+
+def test_a_faint_dye_counts_where_its_cells_are_shrunken(spleen, rng):
+    tube = spleen.with_column("AmCyan-A", rng.normal(100, 80, len(spleen.values)))
+    raised = rng.random(len(tube.values)) < 0.15
+    tube = faults.with_dye(tube, rng, raised, 1600)
+    assert faults.removed(tube)[raised].mean() < 0.02
+    for name in ("FSC-A", "FSC-H"):
+        tube.values[raised, tube.column(name)] *= 0.75
+    gone = faults.removed(tube, debris=False)
+    assert gone[raised].mean() > 0.9 and gone[~raised].mean() < 0.01
+
+
+def test_hoechst_removes_dead_cells_where_it_is_their_stain_and_not_nuclei(real_data, spleen, rng):
+    tube = faults.Tube.read(real_data / "lsrii_activation/fcs/Activation_1.fcs")
+    size, dye = (tube.values[:, tube.column(name)] for name in ("FSC-A", "Alexa Fluor 405-A"))
+    gone = faults.removed(
+        tube.described("Alexa Fluor 405-A", "Hoechst").described("7-AAD-A", "CD69")
+    )
+    assert gone[dye > 8000].mean() > 0.95 and gone[(dye < 400) & (size > 55_000)].mean() < 0.05
+
+    nucleated = rng.random(len(spleen.values)) < 0.4
+    tube = faults.with_dye(spleen, rng, nucleated, 50_000).described("AmCyan-A", "Hoechst")
+    assert faults.removed(tube).mean() < 0.01

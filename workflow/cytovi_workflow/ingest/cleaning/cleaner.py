@@ -64,20 +64,21 @@ class Cleaner:
     @cached_property
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
         rows = thinned(np.arange(len(self.values)))
-        return rows, self.stained(rows)
+        return rows, self.stained(rows).astype(np.float32)
 
     def _losses(self, removed: np.ndarray) -> dict[str, Loss]:
         sample, stained = self._sample
         position = np.searchsorted(self.rows, sample).clip(max=len(self.rows) - 1)
         is_in = self.rows[position] == sample
-        gone, stained = removed[position[is_in]], stained[is_in]
-        events, lost = stained.sum(0).tolist(), stained[gone].sum(0).tolist()
+        gone = removed[position] & is_in
+        events, lost = (np.array([is_in, gone], np.float32) @ stained).astype(int).tolist()
+        all_events, all_lost = int(is_in.sum()), int(gone.sum())
         return {
             channel.name: Loss(
                 events=events[n],
                 removed=lost[n],
-                other_events=len(gone) - events[n],
-                others_removed=int(gone.sum()) - lost[n],
+                other_events=all_events - events[n],
+                others_removed=all_lost - lost[n],
             )
             for n, channel in enumerate(self.file.antibodies)
         }

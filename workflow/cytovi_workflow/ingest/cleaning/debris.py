@@ -39,31 +39,39 @@ class Scatter:
         self.sides = np.zeros_like(forward) if side is None else _log2(side)
         self.sample = thinned(self.sizes)
         self.grid = np.quantile(self.sample, 0.99) + np.arange(-12, 2, STEP)
+        # Events off either end of the scale pile up, which is no population.
+        lowest, highest = self.grid[0] + 2.1, self.sample.max() - 0.05
+        self.is_on_scale = (self.sample > lowest) & (self.sample < highest)
+
+    def _is_cell_type(self, members: np.ndarray, heights: np.ndarray, peak: int) -> bool:
+        offset = self.sample - self.grid[peak]
+        is_near, is_larger = np.abs(offset) < 0.25, offset > FLANK
+        count = int(np.sum(members & is_near))
+        if count < FEWEST_CELLS or offset.max() < 0.4:
+            return False
+        # A cell type falls away on both sides, at least into a valley. A bump in the debris does
+        # not, nor does the edge at which the instrument's threshold cuts the debris off.
+        below = np.sum(members & (np.abs(offset + FLANK) < 0.25))
+        above = heights[peak : peak + round(FLANK / STEP) + 1].min() / heights[peak] * count
+        if heights[peak] == heights.max():
+            stands_out = count > 2 * max(below, above / 1.5)
+        else:
+            stands_out = count - 2 * max(below, above) > SURE * np.sqrt(count)
+        # The largest fragments are stained too, but far less often than the cells they come from.
+        of_larger = np.sum(members & is_larger) / max(is_larger.sum(), 1)
+        is_stained = count / is_near.sum() > 0.25 * of_larger
+        is_compact = spread(thinned(self.sides)[members & is_near]) <= WIDEST_SIDE
+        return bool(stands_out and is_stained and is_compact)
 
     def _populations(self, members: np.ndarray) -> list[float]:
         """The sizes at which some of the thinned events form a compact cloud."""
-        # Events off either end of the scale pile up, which is no population.
-        members = members & (self.sample > self.grid[0] + 2.1)
-        members &= self.sample < self.sample.max() - 0.05
-        if members.sum() < FEWEST_CELLS:
-            return []
-        sizes, sides = self.sample[members], thinned(self.sides)[members]
-        heights, found = density(sizes, self.grid, BANDWIDTH), []
-        for peak in peaks(heights):
-            nearby = np.abs(sizes - self.grid[peak]) < 0.25
-            count, is_cut_off = int(nearby.sum()), self.grid[peak] > self.sample.max() - 0.4
-            if heights[peak] < 0.1 * heights.max() or count < FEWEST_CELLS or is_cut_off:
-                continue
-            # A cell type falls away on both sides, at least into a valley. A bump in the debris
-            # does not, nor does the edge at which the instrument's threshold cuts the debris off.
-            below = np.sum(np.abs(sizes - self.grid[peak] + FLANK) < 0.25)
-            above = heights[peak : peak + round(FLANK / STEP) + 1].min() / heights[peak] * count
-            stands_out = count - 2 * max(below, above) > SURE * np.sqrt(count)
-            if heights[peak] == heights.max():
-                stands_out = count > 2 * max(below, above / 1.5)
-            if stands_out and spread(sides[nearby]) <= WIDEST_SIDE:
-                found.append(float(self.grid[peak]))
-        return found
+        members = members & self.is_on_scale
+        heights = density(self.sample[members], self.grid, BANDWIDTH)
+        return [
+            float(self.grid[peak])
+            for peak in peaks(heights)
+            if heights[peak] >= 0.1 * heights.max() and self._is_cell_type(members, heights, peak)
+        ]
 
     def smallest_cells(self, stained: np.ndarray) -> float | None:
         """`stained` is the thinned events by markers."""
@@ -78,7 +86,7 @@ class Scatter:
         between = (self.grid >= smallest + VALLEY[0]) & (self.grid <= smallest + VALLEY[1])
         heights = density(self.sample, self.grid, BANDWIDTH)
         lowest = heights[between].min(initial=np.inf)
-        is_low = heights[between] <= 1.3 * lowest + 0.002 * heights.max()
+        is_low = heights[between] <= 1.6 * lowest + 0.002 * heights.max()
         small = self.sizes < self.grid[between][is_low].max(initial=-np.inf)
         if (cells := np.abs(self.sample - smallest) < 0.3).any():
             small &= self.sides <= np.log2(GRANULAR) + np.quantile(thinned(self.sides)[cells], 0.9)

@@ -85,6 +85,8 @@ def on_populations(records: Records) -> pd.DataFrame:
             for name, record in records.items()
             for step in record.steps
             for marker, loss in step.by_marker.items()
+            # Beads share their metals with antibodies.
+            if step.name != "beads"
         ],
         columns=["step", "marker", "sample", *Loss.model_fields],
     )

@@ -15,6 +15,8 @@ class Rules(BaseModel, frozen=True):
     """Their log2 forward scatter, to a quarter, if some files have too few of them to tell."""
     dye: str | None = None
     """The channel that shows dead cells."""
+    is_faint: bool = False
+    """Whether its dead cells are only a few times as bright as the live ones."""
     spill_into_dye: tuple[str, ...] = ()
     """Markers whose light reaches that channel, and is taken out before it is read."""
     doubts: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ from cytovi_workflow.ingest.plan import PlannedFile
 
 MOST_UNSTABLE = 0.4
 BEAD_COUNTS = 100
-VIABILITY_COFACTOR_CYTOF = 20
+VIABILITY_COFACTOR_CYTOF = 10
 LARGEST_TRANSFORMED = 16
 GAUSSIAN = re.compile("center|offset|width|residual", re.IGNORECASE)
 
@@ -108,7 +108,7 @@ def smallest_cells(cleaner: Cleaner) -> tuple[Scatter, float] | None:
     scatter = Scatter(forward, linear_scatter(cleaner, SIDE))
     stained, smallest = cleaner.stained(thinned(cleaner.rows)), None
     # Dead cells shrink, and bind antibodies. But the dye may be a nuclear stain, with none "alive".
-    for channel in cleaner.file.with_role("viability")[:1]:
+    for channel in (cleaner.file.with_role("viability") + cleaner.file.with_role("dna"))[:1]:
         signal = thinned(dye_signal(cleaner, channel, ()))
         is_alive = signal <= viability.live_and_bound(signal)[1]
         smallest = scatter.smallest_cells(stained & is_alive[:, None])
@@ -199,10 +199,11 @@ def dye_signal(cleaner: Cleaner, channel: Channel, spilling: Sequence[str]) -> n
 
 def dead(cleaner: Cleaner, rules: Rules) -> None:
     cleaner.file.notes.extend(rules.doubts)
-    for channel in cleaner.file.with_role("viability"):
+    gap = viability.FAINT_GAP if rules.is_faint else viability.DEAD_GAP
+    for channel in cleaner.file.channels:
         if channel.detector == rules.dye:
             signal = dye_signal(cleaner, channel, rules.spill_into_dye)
-            live, bound = viability.live_and_bound(signal)
+            live, bound = viability.live_and_bound(signal, gap)
             cleaner.remove("dead", signal > bound, signal, "dye, arcsinh", (-2, 8)).live = live
 
 

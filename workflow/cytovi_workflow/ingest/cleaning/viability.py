@@ -8,6 +8,8 @@ STEP, BANDWIDTH = 0.05, 0.2
 """The signal is in arcsinh units."""
 DEAD_GAP = 2.2
 """Live cells that take up some dye, or are autofluorescent, stay closer than this to the rest."""
+FAINT_GAP = 1.4
+"""For a weak dye, where the size of the cells this far up shows that they are dead."""
 WITHOUT_VALLEY = 3.8
 """Where live cells trail off with no peak of dead ones, only those this far out go."""
 FEWEST_LIVE = 0.02
@@ -15,7 +17,9 @@ MOST_BACKGROUND = 5
 """The most that a large cell's own background exceeds a small one's."""
 
 
-def live_and_bound(signal: np.ndarray, least_share: float = FEWEST_LIVE) -> tuple[float, float]:
+def live_and_bound(
+    signal: np.ndarray, gap: float = DEAD_GAP, least_share: float = FEWEST_LIVE
+) -> tuple[float, float]:
     """The lowest peak; and the valley below the dead cells, or else a bound far above that peak."""
     sample = thinned(signal)
     low, high = np.quantile(sample, [0.001, 0.9999])
@@ -27,18 +31,18 @@ def live_and_bound(signal: np.ndarray, least_share: float = FEWEST_LIVE) -> tupl
     large = found[shares[found] >= min(least_share, shares[found].max())]
     # Over-compensated events make peaks below zero.
     first = next((peak for peak in large if grid[peak] > -0.5), large[-1])
-    nearby = found[(found >= first) & (grid[found] < grid[first] + DEAD_GAP / 2)]
+    nearby = found[(found >= first) & (grid[found] < grid[first] + gap / 2)]
     live = nearby[heights[nearby].argmax()]
-    bright = found[grid[found] > grid[live] + DEAD_GAP]
+    bright = found[grid[found] > grid[live] + gap]
     if len(bright):
         dead = bright[heights[bright].argmax()]
-        dim = found[(found >= live) & (grid[found] <= grid[live] + DEAD_GAP)]
+        dim = found[(found >= live) & (grid[found] <= grid[live] + gap)]
         start = dim[(heights[dim] > 0.1 * heights[dead]) | (dim == live)].max()
         valley = start + np.flatnonzero(heights[start:dead] == heights[start:dead].min())
         # A bump in a thin tail is chance.
         noise = np.sqrt(heights[dead] * STEP / (3.5 * BANDWIDTH))
         if heights[valley[0]] < min(0.7 * heights[dead], heights[dead] - 2 * noise):
-            return float(grid[live]), float(max(grid[int(valley.mean())], grid[live] + 1.3))
+            return float(grid[live]), float(max(grid[int(valley.mean())], grid[live] + 0.6 * gap))
     near = sample[sample < grid[live] + 3]
     return float(grid[live]), float(grid[live] + max(WITHOUT_VALLEY, 5 * spread(near)))
 

@@ -36,7 +36,11 @@ def describe_cleaning(section: Section, records: qc.Records) -> None:
         if parts
         else f"Cleaning removed none of the {total:,} events.",
     )
-    automatic = steps[~steps["step"].str.startswith(CHOSEN_BY_USER)]
+    # Many a good flow file is a third debris, so that has a bound of its own.
+    debris = steps[steps["step"] == "debris"]
+    if len(dirty := debris.loc[debris["removed"] > debris["events_out"], "sample"]):
+        section.caution(f"Most events of {some(dirty)} were removed as debris.")
+    automatic = steps[~steps["step"].str.startswith((*CHOSEN_BY_USER, "debris"))]
     lost = automatic.groupby("sample")["removed"].sum() / steps.groupby("sample")["events_in"].max()
     if len(heavy := lost[lost > HEAVY_LOSS].index):
         section.caution(f"Cleaning removed over {HEAVY_LOSS:.0%} of the events of {some(heavy)}.")
