@@ -11,7 +11,7 @@ FEWEST_CELLS = 500
 LARGE_CHANGE = 0.3
 # Less is enough where markers that avoid each other come to go together, or the reverse.
 LARGE_REVERSAL = 0.15
-MOST_NAMED = 6
+MOST_NAMED = 8
 
 
 def _sums(values: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ def _pearson(sums: np.ndarray) -> np.ndarray:
 def changed_pairs(values: pd.DataFrame, measured: np.ndarray) -> pd.DataFrame:
     """Pairs whose correlation where both were measured is far from that where one is imputed.
 
-    Those that the measurements relate least come first: there, the relation is all invented.
+    Pairs of two imputed markers come first, and among them those that are most invented.
     """
     filled = values.to_numpy(float)
     known = np.isfinite(filled)
@@ -47,7 +47,9 @@ def changed_pairs(values: pd.DataFrame, measured: np.ndarray) -> pd.DataFrame:
     support = pairs["measured_r"] * np.sign(pairs["imputed_r"])
     change = (pairs["imputed_r"] - pairs["measured_r"]).abs()
     is_changed = change > np.where(support < 0, LARGE_REVERSAL, LARGE_CHANGE)
-    return pairs.loc[support[is_changed].sort_values().index]
+    shared = measured.all(axis=0)
+    order = np.lexsort([support - change, shared[first] | shared[second]])
+    return pairs.iloc[order[is_changed.to_numpy()[order]]]
 
 
 def describe_coexpression(section: Section, cells: PlottedCells) -> None:
