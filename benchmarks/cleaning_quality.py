@@ -96,6 +96,13 @@ def doublets(data: Path) -> None:
             rows.append(row)
     show("CyTOF doublets", rows, ["file"])
 
+    tube = faults.Tube.read(data / "fcs_corpus/cytofqc/raw_cytof.fcs")
+    is_t, is_b = (tube.values[:, tube.column(name)] > 50 for name in ("CD3", "CD20"))
+    before, gone = faults.removed(tube, doublets=False), faults.removed(tube)
+    for name, cells in {"CD3+ CD20+": is_t & is_b, "CD3+ CD20-": is_t & ~is_b}.items():
+        cells &= ~before
+        print(f"Real events, {name}: {gone[cells].sum()} of {cells.sum()} removed as doublets")
+
 
 def flow(data: Path) -> None:
     rows = []

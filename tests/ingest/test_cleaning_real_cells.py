@@ -175,3 +175,9 @@ def test_hoechst_removes_dead_cells_where_it_is_their_stain_and_not_nuclei(real_
     nucleated = rng.random(len(spleen.values)) < 0.4
     tube = faults.with_dye(spleen, rng, nucleated, 50_000).described("AmCyan-A", "Hoechst")
     assert faults.removed(tube).mean() < 0.01
+
+
+def test_gates_that_were_exported_and_joined_are_not_unstable_stretches(spleen):
+    is_b = spleen.labels == "B cells"
+    joined = spleen.only(np.argsort(is_b, kind="stable"))
+    assert faults.removed(joined)[joined.labels == "B cells"].mean() < 0.01

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.formats.fcs.read import MAX_BYTES, MAX_CHANNELS, FcsFile, Parameter
+from cytovi_workflow.formats.fcs.read import MAX_BYTES, MAX_CHANNELS, TIME, FcsFile, Parameter
 
 PREVIEW_BLOCKS, PREVIEW_BLOCK = 16, 256
 HDF5_MAGIC = b"\x89HDF"
@@ -28,6 +28,8 @@ class Source:
     """By column, the bounds of the values that mean "off scale", where the file tells them."""
     is_sequenced: bool = False
     is_log_amplified: bool = False
+    time_step: float = 1
+    """Seconds per tick of the stored time."""
     can_seek: bool = True
     notes: list[str] = field(default_factory=list)
 
@@ -69,6 +71,7 @@ def _open_fcs(path: Path, dataset: int | None) -> Source:
         partial(file.read, dtype=np.float32),
         file.keywords,
         ceilings_of(file.parameters),
+        time_step=next((1 / p.gain for p in file.parameters if TIME.match(p.detector)), 1),
         is_log_amplified=any(parameter.decades for parameter in file.parameters),
         notes=[more] if file.has_more and dataset is None else [],
     )

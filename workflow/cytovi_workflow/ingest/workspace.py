@@ -31,11 +31,11 @@ class Gated:
 def _time_factor(axis: Any, source: Source, column: int) -> float:
     """From seconds by `$TIMESTEP` to FlowJo's time, which is the stored value times a gain."""
     try:
-        gain, step = float(axis.get("gain", "")), float(source.keywords.get("$TIMESTEP") or 1)
+        gain, step = float(axis.get("gain", "")), source.time_step
         top = float(axis.xpath("string(@*[local-name()='maxRange'])"))
     except ValueError:
         return 1
-    if not (gain > 0 and step > 0):
+    if not gain > 0:
         return 1
     # Other programs write a gain of 1 on every axis, with ranges in seconds.
     is_placeholder = gain == 1 and source.preview[:, column].max() / step > 2 * top

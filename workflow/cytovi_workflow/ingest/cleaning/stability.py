@@ -1,5 +1,7 @@
 """Stretches of an acquisition in which the flow or the signal was unstable."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -12,13 +14,19 @@ SMALLEST_SHIFT = 0.4
 """In standard deviations of a marker's ranks. Long runs show smaller drifts that do no harm."""
 
 
-def elapsed(time: np.ndarray) -> np.ndarray:
-    """Time since the start, over the restarts of a clock that wraps or of joined files."""
+def elapsed(time: np.ndarray, tick: float) -> tuple[np.ndarray, list[slice]]:
+    """Time since the start, over the clock's restarts; and the runs to judge one by one.
+
+    A counter wraps at a power of two. Other restarts join tubes, or the exports of several gates.
+    """
     steps = np.diff(time.astype(float), prepend=time[0])
     restarts = steps < -0.05 * np.ptp(time)
-    if restarts.mean() > 0.02:  # Not a clock that wraps: the events were shuffled.
-        return time.astype(float) - time.min()
-    return np.cumsum(np.where(restarts, 0, steps))
+    if restarts.mean() > 0.02:  # The events were shuffled.
+        return time.astype(float) - time.min(), [slice(None)]
+    bits = np.log2(max(time.max() / tick, 1))
+    joins = [] if abs(bits - round(bits)) < 0.01 else np.flatnonzero(restarts).tolist()
+    runs = [slice(*ends) for ends in pairwise([0, *joins, len(time)])]
+    return np.cumsum(np.where(restarts, 0, steps)), runs
 
 
 def _rate_jumps(clock: np.ndarray, edges: np.ndarray) -> np.ndarray:

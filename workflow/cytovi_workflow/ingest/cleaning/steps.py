@@ -50,10 +50,14 @@ def find_saturated(values: np.ndarray, file: PlannedFile, rules: Rules) -> np.nd
 def unstable(cleaner: Cleaner, rules: Rules) -> None:
     file = cleaner.file
     for channel in file.with_role("time")[:1]:
-        clock = stability.elapsed(cleaner.column(channel))
+        clock, runs = stability.elapsed(cleaner.column(channel), file.source.time_step)
         columns = [c.column for c in file.markers + file.with_role("scatter")]
-        removed = stability.unstable(clock, cleaner.values, cleaner.rows, columns)
-        if removed is None:
+        removed, is_judged = np.zeros(len(clock), bool), False
+        for run in runs:
+            found = stability.unstable(clock[run], cleaner.values, cleaner.rows[run], columns)
+            if found is not None:
+                removed[run], is_judged = found, True
+        if not is_judged:
             return
         if removed.mean() > MOST_UNSTABLE:
             file.notes.append(
