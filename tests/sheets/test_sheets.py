@@ -143,3 +143,10 @@ def test_the_order_of_rows_changes_nothing(tmp_path_factory, rows):
 def test_the_column_that_says_who_gave_a_sample(tmp_path, columns, cells, donors):
     (tmp_path / "s.csv").write_text(f"sample,file,{columns}\na,1,{cells[0]}\nb,2,{cells[1]}\n")
     assert [s.metadata.get("donor") for s in read_samples(tmp_path / "s.csv")] == donors
+
+
+def test_rows_of_units_and_totals_are_no_samples_and_a_quoted_tab_is_text(tmp_path):
+    text = 'sample\tfile\tage\n\t\tyears\na\t1\t"4\t0"\nb\t\t2\nTotal:\t\t42\n'
+    (tmp_path / "s.tsv").write_text(text)
+    found = {s.name: s.metadata["age"] for s in read_samples(tmp_path / "s.tsv")}
+    assert found == {"a": "4\t0", "b": "2"}

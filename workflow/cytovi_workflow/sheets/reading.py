@@ -67,8 +67,12 @@ def split(text: str, separator: str) -> Iterator[list[str]]:
             reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
             quoted = next(reader)
             inside = max(cell.count(separator) for cell in quoted)
-            # Spreadsheets put commas and line breaks in cells, but not tabs.
-            if not (inside if separator == "\t" else reader.line_num > 1 and inside >= in_a_row):
+            if reader.line_num > 1:
+                # A cell of several lines may hold commas, but hardly a row's worth, or tabs.
+                is_stray = inside >= (1 if separator == "\t" else in_a_row)
+            else:
+                is_stray = separator == "\t" and inside > 0 and len(quoted) <= in_a_row
+            if not is_stray:
                 row, used = quoted, reader.line_num
         yield row
         start += used
@@ -137,7 +141,7 @@ def read_sheet(
         raise WorkflowError(f"{path} has the column '{twice[0]}' twice. Rename or remove one.")
     rows = []
     for line, cells in enumerate(grid[start + 1 :], start + 2):
-        if not any(cells) or cells == grid[start]:
+        if not any(cells) or cells == grid[start] or cells[0].startswith("```"):
             continue
         if any(cells[len(header) :]):
             raise WorkflowError(

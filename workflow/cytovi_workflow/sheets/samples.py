@@ -16,6 +16,8 @@ from cytovi_workflow.sheets.reading import read_sheet
 
 LONGEST_STEM = 200
 """Bytes. File systems allow 255, and suffixes need some."""
+NO_SAMPLE = {"", "total", "sum", "mean", "average", "median"}
+"""What stands in the first cell of a row of units or totals."""
 
 
 class Sample(BaseModel, frozen=True):
@@ -83,6 +85,7 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
     optional = [*named_columns, "batch", "panel", "donor", "labels"]
     optional += ["technology", "spillover", "fcs_dataset"]
     rows = read_sheet(sheet, ["sample", "file"], optional)
+    rows = [row for row in rows if row["file"] or row["sample"].lower().strip(":") not in NO_SAMPLE]
     if not rows:
         raise WorkflowError(f"{sheet} lists no samples.")
     place = {name: n for n, name in enumerate(natural_order(row["sample"] for row in rows))}
