@@ -1,4 +1,4 @@
-"""CPU seconds that each of the launcher's two shortcuts saves a job: `launch_speed.py [STEP...]`."""
+"""CPU seconds that each of the launcher's shortcuts saves a job: `launch_speed.py [STEP...]`."""
 
 import resource
 import statistics

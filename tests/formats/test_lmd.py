@@ -3,6 +3,8 @@ import pytest
 
 from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.source import open_source
+from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.ingest.sample import ingest_sample
 from instruments import fcs_bytes, layout
 
 FULL = np.random.default_rng(0).integers(0, 2**20, (50, 4))
@@ -25,19 +27,25 @@ def two_sets(path, first, second, keywords=None, own=None):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"),
+    ("first", "second", "third_stain"),
     [
-        (["FS INT LIN", "FL10 INT LOG:CD4", "FL1 INT LOG:CD3", "FL2 INT LOG:FL2 INT LOG"], "-A"),
-        (["FS Lin:FS Lin", "FL1 Lin:FL1 Lin", "FL1 Log:CD3", "FL10 Log:CD4"], ""),
+        (
+            ["FS INT LIN", "FL10 INT LOG:CD4", "FL1 INT LOG:CD3", "FL2 INT LOG:FL2 INT LOG"],
+            "-A",
+            "",
+        ),
+        (["FS Lin:FS Lin", "FL1 Lin:FL1 Lin", "FL1 Log:CD3", "FL10 Log:CD4"], "", "unused"),
     ],
 )
-def test_full_resolution_with_the_first_set_s_names_and_compensation(tmp_path, first, second):
+def test_full_resolution_with_the_first_set_s_names_and_compensation(
+    tmp_path, first, second, third_stain
+):
     detectors = [name + second for name in ("FS", "FL1", "FL2", "FL10")]
     percent = {"$DFC1TO2": "25.0", "$DFC10TO1": "1,5", "$DFC2TO1": "0.00"}
     path = two_sets(tmp_path / "a.lmd", first, detectors, percent)
     source = open_source(path)
     np.testing.assert_array_equal(source.read(0, 50), FULL)
-    assert source.stains == ["", "CD3", "", "CD4"]
+    assert source.stains == ["", "CD3", third_stain, "CD4"]
     assert source.keywords["$CYT"] == "Navios" and not source.notes
     names, matrix = parse_spillover(source.keywords["$SPILLOVER"], detectors)
     assert names == detectors[1:]
@@ -69,3 +77,9 @@ def test_compensation_gives_what_the_instrument_wrote_in_the_first_set(real_data
     # The first set has 1,024 levels over four decades.
     np.testing.assert_allclose((raw[spilt] @ np.linalg.inv(matrix))[:, 2] / 1024, theirs, 0.02, 0.1)
     assert (raw[spilt, 2] / 1024 / theirs).max() > 5
+
+
+def test_only_the_detectors_that_the_operator_chose_are_markers(real_data):
+    events, record = ingest_sample(Request(file=str(real_data / "fcs_corpus/flowio/coulter.lmd")))
+    assert events.header.markers == ["FL1", "FL2", "FL3"]
+    assert "$SPILLOVER" in record.compensation

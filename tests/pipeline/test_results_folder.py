@@ -118,8 +118,11 @@ def test_an_export_goes_with_its_key_but_one_made_by_name_stays_while_it_is_curr
 
 
 def test_a_run_that_stops_short_leaves_later_results(root):
-    start(root, due=["work/a.h5"], unneeded=JOBS.keys() - {"work/a.h5"})
+    changes = {"unmade": ["samples/a.h5ad"], "unwanted": ["export"]}
+    start(root, due=["work/a.h5"], unneeded=JOBS.keys() - {"work/a.h5"}, **changes)
     assert files(root) == ALL - {"work/a.h5"}
+    start(root, **changes)
+    assert files(root) == ALL - {"work/a.h5", "samples/a.h5ad"} - EXPORT
 
 
 def test_an_input_is_never_removed(root):

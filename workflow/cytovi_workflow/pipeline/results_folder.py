@@ -87,7 +87,8 @@ class ResultsFolder:
     def _obsolete(self, records: list[Record], run: Outlook) -> set[str]:
         path = self.root / RECORDS / "targets.json"
         dropped = set(json.loads(path.read_bytes()) if path.exists() else []) - run.targets
-        write_json(path, sorted(run.targets))
+        is_whole = run.targets <= run.needed
+        write_json(path, sorted(run.targets | (set() if is_whole else dropped - run.needed)))
 
         def is_outdated(record: Record) -> bool:
             made = record.path.stat().st_mtime
@@ -95,15 +96,18 @@ class ResultsFolder:
             is_older = any(file.exists() and file.stat().st_mtime > made for file in inputs)
             return is_older or not run.due.isdisjoint(record.inputs)
 
-        # A run that stops short leaves later results as they are: the user may only be looking.
-        is_whole = run.targets <= run.needed
+        def is_obsolete(name: str, record: Record) -> bool:
+            is_unwanted = not run.can_make(name) or not dropped.isdisjoint(record.outputs)
+            if is_whole:
+                return is_unwanted or name not in run.optional or is_outdated(record)
+            # A run that stops short leaves later results alone: the user may only be looking.
+            return is_unwanted and not run.due.isdisjoint(record.outputs)
+
         return {
             name
             for record in records
             for name in record.outputs.keys() - run.needed
-            if not run.can_make(name)
-            or not dropped.isdisjoint(record.outputs)
-            or (is_whole and (name not in run.optional or is_outdated(record)))
+            if is_obsolete(name, record)
         }
 
     def _clear(self, name: str, stamps: dict[str, str] | None, is_due: bool) -> bool:

@@ -11,6 +11,7 @@ from cytovi_workflow.analyses.trajectory.space import principal_components, stan
 from cytovi_workflow.config.analyses import Trajectory
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.hdf5_names import hdf5_name
 from cytovi_workflow.core.neighbours import NeighbourIndex
 from cytovi_workflow.sheets.levels import find_levels, listed
 
@@ -40,7 +41,7 @@ class Lineage:
 
 def fate_column(fate: str) -> str:
     # HDF5 reads a slash in a column's name as a path.
-    return "fate_" + fate.replace("/", "_")
+    return hdf5_name(f"fate_{fate}")
 
 
 def _graph_rows(tips: list[np.ndarray], count: int, seed: int) -> np.ndarray:

@@ -74,9 +74,13 @@ def completed(first: Keywords, second: Keywords) -> Keywords:
             stains.setdefault(_signal(detector), stain)
     keywords = {key: text for key, text in first.items() if not OF_ONE_DATA_SET.match(key)} | second
     detectors = _names(second, "N")
+    # The second set may hold every detector, and the first only those that the operator chose.
+    chosen = {_signal(detector)[:-2] for detector in _names(first, "N")}
     for n, signal in enumerate(map(_signal, detectors), 1):
         if signal in stains:
             keywords[f"$P{n}S"] = stains[signal]
+        elif signal.startswith("FL") and signal[:-2] not in chosen:
+            keywords[f"$P{n}S"] = keywords.get(f"$P{n}S") or "unused"
     if not _compensates(second, detectors) and (text := _spillover(first, detectors)):
         keywords["$SPILLOVER"] = text
     return keywords
