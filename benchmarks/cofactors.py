@@ -44,7 +44,7 @@ def compensated(path: Path) -> tuple[Source, np.ndarray]:
 
 def scores(shown: np.ndarray, gates: np.ndarray) -> tuple[float, float]:
     """Of each gate's best k-means cluster or clusters, and of a 15-neighbour classifier."""
-    shown, names = scale(shown.astype(float)), sorted(set(gates) - {"unlabelled"})
+    shown, names = scale(shown.astype(float)), sorted(set(gates) - {"unlabelled", "Unlabeled"})
     clustered = []
     for seed in range(SEEDS):
         clusters = KMeans(CLUSTERS, n_init=1, random_state=seed).fit_predict(shown)

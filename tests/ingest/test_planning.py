@@ -95,6 +95,24 @@ def test_a_references_cofactor_outranks_the_estimate(planned, tmp_path):
     assert cofactors(plan.samples["a"]) == {"CD3": 150, "CD4": 5000, "CD8": 5000}
 
 
+def test_an_estimate_that_would_spoil_another_panel_is_not_used(planned):
+    bright = changed(1, lambda x: x * [10, 1, 1]) | {"FL4-A:CD19": flow_events(2000, 2)[MARKERS[0]]}
+    plan = planned(dim=changed(0, lambda x: x * [0.1, 1, 1]), bright=bright)
+    assert [cofactors(own)["CD3"] for own in plan.samples.values()] == [500, 500]
+
+
+def test_raw_files_never_lie_untransformed_beside_transformed_ones(planned, tmp_path):
+    files = {"raw": flow_events(2000), "done": changed(1, lambda x: np.arcsinh(x / 500))}
+    (problem,) = planned(settings={"transform": {"method": "none"}}, **files).problems
+    assert "'raw' look raw, but those of 'done' transformed" in problem
+    plan = planned(own={"done": {"rows": [{"channel": "*", "transform": "none"}]}}, **files)
+    assert plan.problems == []
+    assert [set(cofactors(own).values()) for own in plan.samples.values()] == [{500}, {None}]
+    (tmp_path / "t.json").write_text(json.dumps({"CD3": {"method": "none"}}))
+    mapped = planned(raw=files["raw"], settings={"reference_transforms": str(tmp_path / "t.json")})
+    assert "the reference's files were transformed" in mapped.problems[0]
+
+
 def test_the_plan_outlasts_order_a_new_sample_and_storage(planned):
     files = {f"s{seed}": (spilt(seed), {"SPILL": keyword()}) for seed in range(4)}
     first = planned(**dict(list(files.items())[:3]))
@@ -164,11 +182,15 @@ def test_transformed_channels_are_neither_transformed_nor_compensated_again(plan
 
 def test_transformed_counts_are_told_from_dim_ones(planned):
     raw = ions(0, [f"Nd{mass}Di:CD{mass}" for mass in range(142, 147)])
-    dither = np.random.default_rng(0).random(2000)
-    dim = {name: np.minimum(values, 3) - dither for name, values in list(raw.items())[:2]}
+    rng = np.random.default_rng(0)
+    dim = {
+        name: rng.poisson(m, 2000) - rng.random(2000) for name, m in zip(raw, [1, 4], strict=False)
+    }
     shown = {name: np.arcsinh(values / 5) for name, values in list(raw.items())[:4]}
     assert planned(a=raw | dim).problems == []
     assert "'CD145' look already transformed" in planned(a=raw | shown).problems[0]
+    (problem,) = planned(a=raw | dict([shown.popitem()])).problems
+    assert "The values of 'CD145' look" in problem
 
 
 def test_channel_numbers_keep_their_old_matrix_unapplied(planned):

@@ -26,6 +26,7 @@ from cytovi_workflow.ingest.roles import (
 from cytovi_workflow.ingest.transforms import Description
 from cytovi_workflow.sheets.reading import tidy
 
+EVERY_MARKER = "*"
 BY_SHEET = "set in the marker sheet"
 COPIES = ("its area is used", "its compensated copy is used", "its other amplifier is used")
 
@@ -113,6 +114,8 @@ def _ignore_copies(channels: list[Channel]) -> None:
 
 def select(channels: Sequence[Channel], name: str) -> list[Channel]:
     """By detector or description, or else by a plain marker name in any of its spellings."""
+    if name == EVERY_MARKER:
+        return [c for c in channels if c.role == "marker" and not c.is_scatter]
     spelt = [channel for channel in channels if name.casefold() in channel.spellings]
     if not spelt and name and marker_name(name) == name:
         spelt = [channel for channel in channels if marker_key(channel.name) == marker_key(name)]

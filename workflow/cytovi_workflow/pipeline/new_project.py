@@ -17,6 +17,7 @@ from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.plan import SamplePlan, open_request
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.planning.contents import SCREENED
+from cytovi_workflow.ingest.planning.scale import FEWEST_EVENTS
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.roles import AFTER_DETECTOR
 from cytovi_workflow.ingest.transforms import apply
@@ -49,6 +50,7 @@ class Found:
     path: Path
     plan: SamplePlan
     acquired: str
+    n_events: int
     deciles: np.ndarray
     """Of each channel, as stored."""
 
@@ -90,7 +92,7 @@ def _survey(paths: list[Path], folder: Path) -> Iterator[Found]:
         source = open_request(request)
         if request.file not in seen:
             deciles = np.quantile(np.nan_to_num(source.preview), np.arange(1, 10) / 10, axis=0)
-            seen[request.file] = source.keywords.get("$DATE", ""), deciles.T
+            seen[request.file] = source.keywords.get("$DATE", ""), source.n_events, deciles.T
         return source
 
     plan = plan_cohort({name: Request(file=str(path)) for name, path in named.items()}, open_file)
@@ -206,12 +208,10 @@ def _marker_rows(files: list[Found], samples: list[dict[str, str]]) -> list[dict
 
 
 def _transform(files: list[Found]) -> str:
+    """Where only some files of a technology are transformed, preflight asks the user."""
     done = {file.plan.technology for file in files if file.is_transformed}
-    done = {
-        technology
-        for technology in done
-        if 2 * sum(f.is_transformed for f in files if f.plan.technology == technology)
-        > sum(f.plan.technology == technology for f in files)
+    done -= {
+        f.plan.technology for f in files if not f.is_transformed and f.n_events >= FEWEST_EVENTS
     }
     if not done:
         return "# transform: {method: arcsinh, cofactor: 500}  # Default: found from the values."

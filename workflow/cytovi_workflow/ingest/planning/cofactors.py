@@ -1,6 +1,6 @@
 """The arcsinh cofactor that suits each fluorescence marker of a cohort."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -57,22 +57,22 @@ def likelihoods(raw: np.ndarray) -> np.ndarray | None:
     return fit - fit.max()
 
 
-def _nearest_good(fit: np.ndarray, usual: float, within: float) -> float:
-    good = LADDER[fit >= fit.max() - within]
-    return float(good[np.abs(np.log(good / usual)).argmin()])
+def marker_cofactor(panels: Sequence[list[np.ndarray]], usual: float) -> float:
+    """The usual cofactor, unless another is clearly likelier, and in no panel clearly less so.
 
-
-def marker_cofactor(fits: list[np.ndarray], usual: float) -> float:
-    """The usual cofactor, unless the typical file is clearly likelier under another."""
-    if not fits:
+    `panels` has the likelihoods of each panel's files. A marker may be on another dye in each.
+    """
+    typical = np.array([np.median(files, axis=0) for files in panels])
+    gains = typical - typical[:, [np.searchsorted(LADDER, usual)]]
+    gain = np.where(IS_RUNG & (gains.min(0) > -LEAST_GAIN), gains.mean(0), -np.inf)
+    if gain.max() <= LEAST_GAIN:
         return usual
-    fit = np.where(IS_RUNG | (usual == LADDER), np.median(fits, axis=0), -np.inf)
-    is_beaten = fit.max() - fit[np.searchsorted(LADDER, usual)] > LEAST_GAIN
-    return _nearest_good(fit, usual, LEAST_GAIN / 5) if is_beaten else usual
+    good = LADDER[gain >= gain.max() - LEAST_GAIN / 5]
+    return float(good[np.abs(np.log(good / usual)).argmin()])
 
 
 def instrument_cofactor(by_marker: Iterable[list[np.ndarray]], constant: float) -> float:
     """The technology's constant, unless the markers show a scale of another size altogether."""
-    estimates = sorted(marker_cofactor(fits, constant) for fits in by_marker if fits)
+    estimates = sorted(marker_cofactor([fits], constant) for fits in by_marker)
     typical = estimates[len(estimates) // 2] if estimates else constant
     return typical if max(typical / constant, constant / typical) > OTHER_SCALE else constant

@@ -123,6 +123,8 @@ class _Planner:
         self._note(scale.mark_transformed(plans, spreads, self.requests[names[0]].transform.check))
         for name in names:
             request = self.requests[name]
+            if problem := transforms.reference_problem(plans[name], request):
+                self.by_problem[problem].append(name)
             if self.absent[name] <= {request.labels}:
                 with self._noting(name):
                     file = self._file(name)
@@ -143,6 +145,8 @@ class _Planner:
         for names in _grouped(self.content, self.content.__getitem__):
             if len(names) > 1:
                 yield f"Samples {some(names)} are the same file twice, or copies of one file."
+        if all(request.transform.check for request in self.requests.values()):
+            yield from scale.mixture_problems(self.plans)
         rows = dict.fromkeys(row for request in self.requests.values() for row in request.rows)
         yield from dict.fromkeys(text for row in rows for text in row_problems(row))
         unmatched = [row.channel for row in rows if row.channel not in self.matched_rows]

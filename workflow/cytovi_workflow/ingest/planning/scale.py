@@ -1,6 +1,7 @@
 """Whether files hold the instrument's values, or ones that were transformed before saving."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -10,7 +11,7 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
 from cytovi_workflow.ingest.planning.cofactors import between_variance
 
-FEWEST_EVENTS = 20
+FEWEST_EVENTS, EVENTS_FOR_A_TAIL = 20, 1000
 LARGEST_TRANSFORMED = 16
 """arcsinh, log and CLR values stay below this; raw intensities and counts do not."""
 TOP_CHANNEL = 4_500
@@ -34,6 +35,8 @@ class Spread:
     """Whether it has only fractional values of a transformed size."""
     is_full: np.ndarray
     """Whether many events lie near its top, which few do on a linear scale."""
+    is_narrow: np.ndarray
+    """Whether it has two peaks, the upper one tighter than counting noise allows."""
     has_noise: bool
     """Whether some antibody spreads well below 0, as raw digital fluorescence does."""
     noise: float
@@ -46,7 +49,7 @@ class Spread:
         values = np.nan_to_num(values[np.isfinite(values[:, columns]).all(1)])
         if len(values) < FEWEST_EVENTS or not columns:
             nothing = np.zeros(len(file.channels), bool)
-            return cls("", nothing * 0.0, nothing, nothing, False, np.nan)
+            return cls("", nothing * 0.0, nothing, nothing, nothing, False, np.nan)
         ranks = (np.array([*np.arange(1, 100), 99.9]) / 100 * (len(values) - 1)).astype(int)
         points = np.sort(values.T)[:, ranks].astype(float)
         top = points[:, -1]
@@ -55,7 +58,16 @@ class Spread:
         own = points[columns]
         look = "raw" if file.source.is_log_amplified else _look(own, is_small[columns], file)
         noise = float(np.median(own[:, 39] - own[:, 4]))
-        return cls(look, top, is_small, points[:, 89] > top / 2, own[:, 0].min() < -20, noise)
+        high = points[:, 89]
+        is_narrow = (high > 1.5) & ((top - high) ** 2 < high) & (len(values) >= EVENTS_FOR_A_TAIL)
+        is_narrow &= _has_two_peaks(points, 0.85)
+        return cls(look, top, is_small, high > top / 2, is_narrow, own[:, 0].min() < -20, noise)
+
+
+def _has_two_peaks(points: np.ndarray, share: float) -> np.ndarray:
+    """Whether one cut explains this share of the variance. Of a flat spread it explains 0.75."""
+    percentiles = points[:, :-1]
+    return between_variance(percentiles).max(1) > share * percentiles.var(1)
 
 
 def _look(points: np.ndarray, is_small: np.ndarray, file: PlannedFile) -> Look:
@@ -68,9 +80,7 @@ def _look(points: np.ndarray, is_small: np.ndarray, file: PlannedFile) -> Look:
     is_display = (
         np.median(top) > 200 and top.max() < TOP_CHANNEL and floor > 0.075 and fullness > 0.3
     )
-    # One cut explains more of some marker's variance than it could of a single peak's.
-    has_two_peaks = (between_variance(points[:, :-1]).max(1) > 0.8 * points[:, :-1].var(1)).any()
-    if is_display and has_two_peaks and file.plan.is_fluorescence:
+    if is_display and file.plan.is_fluorescence and _has_two_peaks(points, 0.8).any():
         return "channels"
     return "raw" if (fullness < 0.1 and top.max() > 200) or top.max() > TOP_CHANNEL else ""
 
@@ -84,7 +94,8 @@ def _transformed_alone(plan: SamplePlan, spreads: list[Spread]) -> np.ndarray:
     columns = [channel.column for channel in plan.antibodies]
     is_full = is_small & np.any([spread.is_full for spread in spreads], axis=0)
     is_most = 2 * is_small[columns].sum() >= len(columns) and is_full[columns].sum() >= 2
-    return is_small & is_most
+    is_narrow = np.any([spread.is_narrow for spread in spreads], axis=0)
+    return is_small & (is_most | is_narrow)
 
 
 def mark_transformed(
@@ -146,6 +157,22 @@ def _cautions(plan: SamplePlan) -> list[str]:
     if not plan.is_fluorescence and cofactor >= 150:
         return [f"A cofactor of {cofactor:g} suits fluorescence, but these are counts: 5 is usual."]
     return []
+
+
+def mixture_problems(plans: Mapping[str, SamplePlan]) -> Iterator[str]:
+    """Raw values that `none` would leave beside the transformed ones of other files."""
+    left: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for name, plan in plans.items():
+        if all(channel.transform["method"] == "none" for channel in plan.antibodies):
+            left[plan.technology, any(channel.is_raw for channel in plan.antibodies)].append(name)
+    for (technology, is_raw), names in left.items():
+        if is_raw and (done := left.get((technology, False))):
+            yield (
+                f"The values of {some(names)} look raw, but those of {some(done, 2)} transformed. "
+                "Export them alike. Or remove `transform: {method: none}`, make the transformed "
+                "files a batch, and add a row to the marker sheet with that `batch`, the `channel` "
+                "* and the `transform` none."
+            )
 
 
 def off_scale(spreads: Mapping[str, Spread]) -> list[str]:

@@ -54,6 +54,21 @@ def set_given(plan: SamplePlan, request: Request, is_normalised: bool) -> None:
             channel.transform = dict(inherited.get(marker_key(channel.name), channel.transform))
 
 
+def reference_problem(plan: SamplePlan, request: Request) -> str | None:
+    """A reference built from transformed files cannot say how to transform raw ones."""
+    if not (request.reference_transforms and request.transform.check):
+        return None
+    stored = _inherited(request.reference_transforms, plan.technology)
+    raw = [c for c in plan.antibodies if c.is_raw and c.transform["method"] == "none"]
+    if not any(stored.get(marker_key(channel.name)) == channel.transform for channel in raw):
+        return None
+    return (
+        "The values look raw, but the reference's files were transformed before it was built. "
+        "Give the transform that they had, as in `transform: {method: arcsinh, cofactor: 150}`. "
+        "If they were raw too, set `transform: {check: false}`."
+    )
+
+
 def _estimated(plan: SamplePlan) -> list[Channel]:
     """Counts keep their constant: it is the field's convention, and counts have no gain."""
     return [channel for channel in plan.antibodies if channel.is_raw and plan.is_fluorescence]
@@ -72,14 +87,15 @@ def fit_examples(examples: Iterable[PlannedFile]) -> Fits:
 
 def set_cofactors(groups: Sequence[tuple[list[SamplePlan], Fits]]) -> None:
     """A marker gets one cofactor in all panels of a technology that are on one scale."""
-    pooled: dict[tuple[str, float], Fits] = defaultdict(lambda: defaultdict(list))
+    pooled: dict[tuple[str, float], dict[str, list[list[np.ndarray]]]]
+    pooled = defaultdict(lambda: defaultdict(list))
     scales = []
     for plans, fits in groups:
         technology = plans[0].technology
         usual = cofactors.instrument_cofactor(fits.values(), cofactors.CONSTANTS[technology])
         scales.append((technology, usual))
         for key, own in fits.items():
-            pooled[technology, usual][key] += own
+            pooled[technology, usual][key].append(own)
     chosen = {
         scale: {key: cofactors.marker_cofactor(own, scale[1]) for key, own in fits.items()}
         for scale, fits in pooled.items()
