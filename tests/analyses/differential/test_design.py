@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from cytovi_workflow.analyses.differential.design import design_problems, designs, overall_design
+from cytovi_workflow.analyses.differential.design import design_problems, designs, overall_design, with_panels
 from cytovi_workflow.config.differential import Comparison
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline.safe_names import with_safe_names
-from cytovi_workflow.sheets.levels import sheet_of
+from cytovi_workflow.sheets.levels import comparison_sheet, sheet_of
 from cytovi_workflow.sheets.samples import Sample
 
 
@@ -138,3 +139,165 @@ def test_any_name_gets_its_own_rule_and_folder():
     assert folders[0] == "stim vs ctrl"
     assert not any(set(folder) & set("/{<") or folder.startswith(".") for folder in folders)
     assert len({key.lower() for key in keys}) == len({name.lower() for name in folders}) == 6
+
+
+def names(cohort, **settings):
+    return [one.name for one in designs(sheet_of(cohort), Comparison(**settings))]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "other"),
+    [
+        ("pre", "post"),
+        ("Control", "case"),
+        ("unstim", "LPS"),
+        ("WT", "KO"),
+        ("placebo", "drug"),
+        ("NR", "R"),
+        ("non-responder", "responder"),
+        ("-", "+"),
+        ("-", "LPS"),
+        ("CMV-", "CMV+"),
+        ("day2", "day10"),
+        ("9", "10"),
+    ],
+)
+def test_the_usual_baseline_is_the_reference(baseline, other):
+    assert names(samples(group=f"{other} {baseline} " * 3), column="group") == [
+        f"{other} vs {baseline}"
+    ]
+
+
+def test_several_levels_are_compared_with_a_usual_baseline():
+    cohort = samples(group="R NR HD " * 3, visit="d14 d0 d7 " * 3, sign="++ - + " * 3)
+    assert names(cohort, column="group") == ["NR vs HD", "R vs HD", "R vs NR"]
+    assert set(names(cohort, column="visit")) >= {"d7 vs d0", "d14 vs d0"}
+    assert names(cohort, column="sign") == ["+ vs -", "++ vs -"]
+
+
+def test_a_dash_beside_controls_or_numbers_is_a_blank():
+    cohort = samples(group="case ctrl " * 4 + "-", age="1 2 3 4 5 6 7 - 9")
+    found = design(cohort, test="case", covariates="age")
+    assert found.rows.tolist() == list(range(7))
+    assert "with no 'age': 's7'" in found.notes[0]
+    assert "1 samples, of '-'" in found.notes[1]
+
+
+@pytest.mark.parametrize("slip", ["tumuor", "tumor", "tummour", "tumoir", "tum our", "control"])
+def test_a_misspelt_level_is_refused(slip):
+    sheet = sheet_of(samples(group="tumour ctrl " * 4 + "x"))
+    sheet["group"][-1] = slip
+    for settings in ({}, {"test": "tumour"}, {"test": "tumour", "reference": "ctrl"}):
+        with pytest.raises(WorkflowError, match=f"and '{slip}'|both '{slip}'"):
+            designs(sheet, Comparison(column="group", **settings))
+    pooled = Comparison(column="group", test=["tumour", slip], reference="ctrl")
+    assert len(designs(sheet, pooled)[0].rows) == 9
+
+
+@pytest.mark.parametrize("levels", ["Stim-A Stim-B Stim-C", "day1 day7 day8", "CR PD PR"])
+def test_labels_that_differ_in_one_sign_are_no_misspelling(levels):
+    test, reference, rare = levels.split()
+    found = design(samples(group=f"{test} {reference} " * 3 + rare), test=test, reference=reference)
+    assert f"of '{rare}'" in found.notes[0]
+
+
+def test_panels_and_technologies_are_taken_from_the_files():
+    cohort = samples(group="case ctrl " * 4)
+    asked = {"q": Comparison(column="group")}
+
+    def measured(technologies, panels):
+        return {f"s{i}": found for i, found in enumerate(zip(technologies, panels, strict=True))}
+
+    assert "told from 'technology'" in design_problems(cohort, asked, [], measured("cf" * 4, "1" * 8))[0]
+    assert "told from 'panel'" in design_problems(cohort, asked, [], measured("f" * 8, "12" * 4))[0]
+    sheet = with_panels(sheet_of(cohort), measured("ccccffff", "11221111"))
+    assert designs(sheet, asked["q"])[0].sentence.endswith("adjusted for technology and panel.")
+
+
+def test_the_runs_of_an_anchor_are_one_donor():
+    cohort = samples(group="a a a b b b b", anchor="_ _ _ _ x x x", batch="1 2 3 1 1 2 3")
+    assert "'b' has 2 donors" in problem(cohort)
+
+
+def test_donors_who_share_an_unadjusted_batch_count_as_one_block():
+    found = design(samples(group="a a a a b b b b", batch="1 1 2 3 4 5 6 7"))
+    assert found.block.tolist() == [0, 0, 1, 2, 3, 4, 5, 6]
+
+
+TRIAL = samples(
+    donor=" ".join(f"d{number // 2}" for number in range(16)),
+    arm="drug " * 8 + "placebo " * 8,
+    visit="pre post " * 8,
+    age=" ".join(str(30 + (number // 2) ** 2) for number in range(16)),
+    died="1 1 " * 7 + "0 0",
+    status="2 2 " * 7 + "1 1",
+)
+
+
+@pytest.mark.parametrize(
+    ("settings", "sentence"),
+    [
+        (
+            {"column": "visit", "interaction": {"column": "arm"}, "covariates": "age"},
+            "A positive effect means that post minus pre is greater in drug than in placebo, in 8 "
+            "donors (pre, placebo: 4; post, placebo: 4; pre, drug: 4; post, drug: 4), paired by "
+            "donor, with no covariates.",
+        ),
+        (
+            {"formula": "~ arm * visit + age", "term": "arm"},
+            "A positive effect is higher in drug (4 donors) than in placebo (4 donors), where visit "
+            "is pre, with a random effect for each donor's samples, adjusted for visit and age.",
+        ),
+        (
+            {"time": "age", "event": "died", "strata": "arm", "within": {"visit": "pre"}},
+            "A positive effect is a higher hazard of died over age, in 8 donors with 7 events, "
+            "where visit is pre, stratified by arm, with no covariates.",
+        ),
+    ],
+)
+def test_a_sentence_says_what_was_compared(settings, sentence):
+    assert [one.sentence for one in designs(sheet_of(TRIAL), Comparison(**settings))] == [sentence]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"formula": "~ arm + visit", "term": "arm:visit"}, "is not a term of the formula"),
+        ({"formula": "~ arm + sex", "term": "arm"}, "'sex' is not a column"),
+        ({"formula": "~ arm + (1 | donor)", "term": "arm"}, "Leave the random effect out"),
+        ({"formula": "age ~ arm", "term": "arm"}, "nothing before the ~"),
+        ({"formula": "~ arm +* visit", "term": "arm"}, "is not a formula"),
+        ({"formula": "~ arm + donor", "term": "arm"}, "cannot be told from 'donor'"),
+        ({"formula": "~ arm", "term": "arm", "reference": "sham"}, "'sham' is not a level"),
+        ({"column": "visit", "interaction": {"column": "died"}}, "'0' has 1 donors"),
+        ({"time": "age", "event": "status"}, "1 for an event and 0 for censoring, but has '2'"),
+        ({"time": "age", "event": "died", "covariates": "visit"}, "choose one visit"),
+        ({"time": "age", "event": "died", "within": {"arm": "drug"}}, "needs 5"),
+    ],
+)
+def test_a_trial_that_cannot_be_estimated_is_refused(settings, cause):
+    (message,) = design_problems(TRIAL, {"q": Comparison(**settings)}, [])
+    assert cause in message
+
+
+@pytest.mark.parametrize("code", ["open({!r}, 'w')", "{{open({!r}, 'w')}}", "C(open({!r}, 'w'))"])
+def test_a_formula_is_never_run(tmp_path, code):
+    code = code.format(str(tmp_path / "made"))
+    for formula, term in [(f"~ arm + {code}", "arm"), ("~ arm", code)]:
+        (message,) = design_problems(TRIAL, {"q": Comparison(formula=formula, term=term)}, [])
+        assert "cannot compute" in message
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"time": "t"}, {"formula": "~ a"}, {"column": "a", "term": "a"}, {"column": "a", "time": "t"}],
+)
+def test_the_keys_of_one_kind_of_comparison_go_together(settings):
+    with pytest.raises(ValueError, match=r"give one of|needs|does not go with"):
+        Comparison(**settings)
+
+
+def test_a_formula_takes_its_columns_from_the_sheet():
+    asked = Comparison(formula="~ Arm * log2(`age`)", term="arm")
+    assert set(comparison_sheet(TRIAL, asked)) == {"sample", "batch", "panel", "donor", "arm", "age"}

@@ -96,7 +96,7 @@ class Projection:
     @property
     def freedom(self) -> np.ndarray:
         """Per unit, one minus its leverage on the nuisance columns."""
-        own = 0 if self.pull is None else self.pull * self.root
+        own = self.pull * self.root if self.layout.paired else 0
         return (self.root > 0) - own - np.square(self.span).sum(axis=2, keepdims=True)
 
     @property

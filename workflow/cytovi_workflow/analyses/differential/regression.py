@@ -31,6 +31,9 @@ class Fit(NamedTuple):
     df: np.ndarray
     floor: np.ndarray
     """The variance that sampling cells alone would give."""
+    ordinary: np.ndarray
+    """The plain residual variance, which assumes that the weights are right."""
+    ordinary_df: np.ndarray
 
 
 def donor_variance(
@@ -98,6 +101,7 @@ def fit(layout: Layout, values: np.ndarray, sampling: np.ndarray, weights: np.nd
     tested = projection.residuals(layout.tested[:, :1])
     length = np.maximum(np.square(tested).sum(axis=1), TINY)
     effect = (tested * adjusted).sum(axis=1) / length
+    freedom = np.maximum(projection.freedom.sum(axis=1) - count, 1)
     return Fit(
         effect=effect.ravel(),
         unscaled=np.broadcast_to(size / length, effect.shape).ravel(),
@@ -107,6 +111,8 @@ def fit(layout: Layout, values: np.ndarray, sampling: np.ndarray, weights: np.nd
         ),
         df=np.repeat(sandwich.df, values.shape[2]),
         floor=((influence[..., None] * sampling).sum(axis=1) / size).ravel(),
+        ordinary=(np.square(residuals).sum(axis=1) / freedom / size).ravel(),
+        ordinary_df=np.repeat(freedom, values.shape[2]),
     )
 
 
