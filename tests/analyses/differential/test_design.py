@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from cytovi_workflow.analyses.differential.design import design_problems, designs, overall_design, with_panels
+from cytovi_workflow.analyses.differential.design import (
+    design_problems,
+    designs,
+    overall_design,
+    with_panels,
+)
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline.safe_names import with_safe_names
@@ -208,7 +213,10 @@ def test_panels_and_technologies_are_taken_from_the_files():
     def measured(technologies, panels):
         return {f"s{i}": found for i, found in enumerate(zip(technologies, panels, strict=True))}
 
-    assert "told from 'technology'" in design_problems(cohort, asked, [], measured("cf" * 4, "1" * 8))[0]
+    assert (
+        "told from 'technology'"
+        in design_problems(cohort, asked, [], measured("cf" * 4, "1" * 8))[0]
+    )
     assert "told from 'panel'" in design_problems(cohort, asked, [], measured("f" * 8, "12" * 4))[0]
     sheet = with_panels(sheet_of(cohort), measured("ccccffff", "11221111"))
     assert designs(sheet, asked["q"])[0].sentence.endswith("adjusted for technology and panel.")
@@ -291,7 +299,13 @@ def test_a_formula_is_never_run(tmp_path, code):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"time": "t"}, {"formula": "~ a"}, {"column": "a", "term": "a"}, {"column": "a", "time": "t"}],
+    [
+        {},
+        {"time": "t"},
+        {"formula": "~ a"},
+        {"column": "a", "term": "a"},
+        {"column": "a", "time": "t"},
+    ],
 )
 def test_the_keys_of_one_kind_of_comparison_go_together(settings):
     with pytest.raises(ValueError, match=r"give one of|needs|does not go with"):
@@ -300,4 +314,11 @@ def test_the_keys_of_one_kind_of_comparison_go_together(settings):
 
 def test_a_formula_takes_its_columns_from_the_sheet():
     asked = Comparison(formula="~ Arm * log2(`age`)", term="arm")
-    assert set(comparison_sheet(TRIAL, asked)) == {"sample", "batch", "panel", "donor", "arm", "age"}
+    assert set(comparison_sheet(TRIAL, asked)) == {
+        "sample",
+        "batch",
+        "panel",
+        "donor",
+        "arm",
+        "age",
+    }

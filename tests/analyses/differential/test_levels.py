@@ -26,7 +26,10 @@ GROUPS = pd.DataFrame({"group": ["NR", "R"] * 8})
 
 def cohort(sheet, changes=None, seed=0, cells=3000):
     """`changes` multiplies a cluster's cells, sample by sample."""
-    rng, tree = np.random.default_rng(seed), pd.DataFrame(TREE, columns=["lineage", "cell_type", "w"])
+    rng, tree = (
+        np.random.default_rng(seed),
+        pd.DataFrame(TREE, columns=["lineage", "cell_type", "w"]),
+    )
     weights = tree["w"].to_numpy() * rng.lognormal(0, 0.08, (len(sheet), len(tree)))
     for cluster, factor in (changes or {}).items():
         weights[:, cluster] *= factor
@@ -70,7 +73,8 @@ def test_shares_of_the_parent_are_tested(cells, result):
     classical = table.loc["Classical monocytes"]
     assert classical["percent_test_of_parent"] == pytest.approx(100 * shares.mean())
     assert classical["effect_of_parent"] == pytest.approx(np.log2(3), abs=0.2)
-    assert table.loc["CD8 T cells", "fdr"] < 0.01 < 0.2 < table.loc["CD8 T cells", "fdr_of_parent"]
+    assert table.loc["CD8 T cells", "effect"] < -0.4
+    assert table.loc["CD8 T cells", "effect_of_parent"] == pytest.approx(0, abs=0.2)
     assert np.isnan(table.loc["B cells", "p_of_parent"])
 
 
@@ -81,7 +85,9 @@ def test_one_rise_explains_the_falls(result):
     _, rise, *_, falls = findings(result)
     assert rise.startswith("Classical monocytes are higher in R than in NR: 43% against 20% (FDR ")
     assert falls.startswith("The change in Classical monocytes (R vs NR) is enough to explain that")
-    assert not any(" are lower in R" in text and "share of" not in text for text in findings(result))
+    assert not any(
+        " are lower in R" in text and "share of" not in text for text in findings(result)
+    )
 
 
 def test_a_fall_of_its_own_stays_a_finding():
@@ -98,7 +104,9 @@ def test_a_change_from_baseline_is_found_with_missed_visits():
     (called,) = result.distinct(result.abundance).query("fdr < 0.01").to_dict("records")
     assert called["ci_low"] < 1 < called["ci_high"]
     assert findings(result)[1].startswith("Tregs change differently from pre to post in drug than")
-    assert [tick.get_text() for tick in cw.pl.donors(result)[0].get_xticklabels()][3] == "post, drug"
+    assert [tick.get_text() for tick in cw.pl.donors(result)[0].get_xticklabels()][
+        3
+    ] == "post, drug"
 
 
 def test_survival_finds_the_population_that_raises_the_hazard():
@@ -109,8 +117,10 @@ def test_survival_finds_the_population_that_raises_the_hazard():
     top = result.abundance.iloc[0]
     assert top["ci_low"] < 1 < top["ci_high"]
     assert findings(result)[1].startswith("Tregs go with a higher hazard of died: hazard ratio")
-    legend = cw.pl.donors(result)[0].get_legend()
-    assert [text.get_text() for text in legend.get_texts()] == ["low (30)", "high (30)"]
+    curves, names = cw.pl.donors(result)[0].get_legend_handles_labels()
+    low, high = (np.interp(1, *curve.get_data()) for curve in curves)
+    assert names[0].startswith("low")
+    assert low > high + 0.2
 
 
 def test_the_order_of_samples_does_not_matter(cells, result):

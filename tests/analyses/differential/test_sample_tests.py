@@ -52,7 +52,7 @@ def test_moderated_regression_equals_limma(question):
     (design,) = designs(*question({"group": donors["group"], "batch": np.arange(16) // 8}))
     values = limma.filter(like="value.").to_numpy()[..., None]
     fits = regression.fit(design.layout(), values, 0 * values, np.ones(values.shape[:2]))
-    ours = regression.moderated(fits, np.zeros(len(values)))
+    ours = regression.moderated(fits, np.zeros(len(values), int))
     ours["fdr"] = regression.false_discovery_rate(ours["p"])
     np.testing.assert_allclose(ours, limma.iloc[:, :5], rtol=1e-4)
 

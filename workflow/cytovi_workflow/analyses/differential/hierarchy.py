@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from cytovi_workflow.analyses.differential.regression import false_discovery_rate
 from cytovi_workflow.analyses.differential.sample_tests import POPULATION, abundance
 from cytovi_workflow.analyses.differential.units import Design
 from cytovi_workflow.core.keys import CELL_TYPE, CLUSTER, LINEAGE, UNASSIGNED
@@ -70,7 +71,7 @@ def explanations(design: Design, tree: Tree, tests: pd.DataFrame, fdr: float) ->
     """The changes that one other population's change explains: by node, that population's node.
 
     `tests` is one contrast's, by node. A change is explained if, among the cells outside the other
-    population, it loses half its size and its nominal significance.
+    population, it loses half its size and no longer passes the FDR, or turns round.
     """
     called = tests[tests["fdr"] <= fdr]
     if len(called) < 2:
@@ -81,9 +82,10 @@ def explanations(design: Design, tree: Tree, tests: pd.DataFrame, fdr: float) ->
     for node in shift.nlargest(MOST_CANDIDATES).index:
         others = tests.index.to_numpy()
         again = abundance(design, tree.without(node, others), tree.events - tree.counts[:, node])
-        again = again.set_axis(others).loc[called.index]
+        rate = false_discovery_rate(again["p"], pd.Series(tree.weight[others]))
+        again = again.assign(fdr=rate).set_axis(others).loc[called.index]
         remaining = again["effect"] / called["effect"]
-        is_gone = (remaining < 0.5) & (again["p"] > 0.05)
+        is_gone = (remaining < 0) | ((remaining < 0.5) & (again["fdr"] > fdr))
         is_opposite = called["effect"] * called["effect"][node] < 0
         lineages = [one for one in tree.ancestors(node) if tree.nodes[LEVEL][one] == LINEAGE]
         explained[node] = called.index[is_gone & (is_opposite | called.index.isin(lineages))]

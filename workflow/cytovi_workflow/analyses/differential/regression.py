@@ -14,6 +14,7 @@ from scipy import optimize, special, stats
 from cytovi_workflow.analyses.differential.layout import Layout, Projection
 
 ESTIMATES = ["effect", "ci_low", "ci_high", "p"]
+CAUTIOUS_PRIOR_DF = 3
 PRIOR_COUNT = 0.25
 TINY = 1e-10
 
@@ -129,32 +130,46 @@ def _trend(logs: np.ndarray, floor: np.ndarray) -> np.ndarray:
     return np.log(between + floor) + excess(between)
 
 
-def variance_prior(
+def _scatter(
     variance: np.ndarray, df: np.ndarray, floor: np.ndarray, family: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, float]:
+    """The trend of log variances, and their variance about it beyond what chance gives."""
+    logs, trend = np.log(variance * df / 2) - special.digamma(df / 2), np.zeros(len(df))
+    families = np.unique(family)
+    for members in (family == one for one in families):
+        trend[members] = _trend(logs[members], floor[members])
+    scatter = np.square(logs - trend).sum() / (len(df) - len(families))
+    return trend, scatter - special.polygamma(1, df / 2).mean()
+
+
+def variance_prior(fits: Fit, own: np.ndarray, family: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The location and degrees of freedom of limma's prior, with a trend for each family."""
-    prior, prior_df = np.zeros((2, len(df)))
-    usable = (variance > TINY) & (df > 0)
-    families = [usable & (family == one) for one in np.unique(family)]
-    families = [members for members in families if members.sum() >= 3]
-    if not families:
+    prior, prior_df = np.zeros((2, len(own)))
+    used = (own > TINY) & (fits.df > 0)
+    used &= np.bincount(family, used)[family] >= 3
+    if not used.any():
         return prior, prior_df
-    logs, used = np.zeros(len(df)), np.any(families, axis=0)
-    logs[used] = np.log(variance[used] * df[used] / 2) - special.digamma(df[used] / 2)
-    for members in families:
-        prior[members] = _trend(logs[members], floor[members])
-        prior_df[members] = df[members].sum() - df[members]
-    scatter = np.square(logs - prior).sum() / (used.sum() - len(families))
-    excess = max(scatter - special.polygamma(1, df[used] / 2).mean(), 1e-5)
+    df, floor, family = fits.df[used], fits.floor[used], family[used]
+    trend, excess = _scatter(own[used], df, floor, family)
+    # Robust variances have so few degrees of freedom that they can hide how much they differ.
+    ordinary = _scatter(fits.ordinary[used], fits.ordinary_df[used], floor, family)[1]
+    excess = max(excess, ordinary, 1e-5)
     half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 1e-6, 1e6)
-    return used * np.exp(prior + special.digamma(half)) / half, np.minimum(prior_df, 2 * half)
+    prior[used] = np.exp(trend + special.digamma(half)) / half
+    prior_df[used] = np.minimum(np.bincount(family, df)[family] - df, 2 * half)
+    return prior, prior_df
 
 
-def moderated(fits: Fit, family: np.ndarray) -> pd.DataFrame:
-    """Effect, 95% interval and p. Tests of one `family` are on one scale, and share a prior."""
+def moderated(fits: Fit, family: np.ndarray, cautious: bool = False) -> pd.DataFrame:
+    """Effect, 95% interval and p. Tests of one `family` are on one scale, and share a prior.
+
+    `cautious` limits the prior, for variances whose tail is longer than it allows.
+    """
     count = fits.spread.shape[1]
     own = np.einsum("tii->t", fits.spread) / count
-    prior, prior_df = variance_prior(own, fits.df, fits.floor, family)
+    prior, prior_df = variance_prior(fits, own, family)
+    if cautious:
+        prior_df = np.minimum(prior_df, np.minimum(2 * fits.df, CAUTIOUS_PRIOR_DF))
     df = np.where(fits.df > 0, fits.df + prior_df, np.nan)
     spread = fits.df[:, None, None] * fits.spread + (prior_df * prior + TINY)[
         :, None, None

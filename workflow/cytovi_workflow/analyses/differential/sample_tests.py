@@ -29,10 +29,12 @@ def _chunks(testable: np.ndarray, layout: Layout) -> Iterator[np.ndarray]:
     return (chosen[start : start + size] for start in range(0, len(chosen), size))
 
 
-def _moderated(fits: list[Fit], family: np.ndarray) -> pd.DataFrame:
+def _moderated(fits: list[Fit], family: np.ndarray, cautious: bool = False) -> pd.DataFrame:
     if not fits:
         return pd.DataFrame(columns=ESTIMATES, dtype=float)
-    return regression.moderated(Fit(*map(np.concatenate, zip(*fits, strict=True))), family)
+    return regression.moderated(
+        Fit(*map(np.concatenate, zip(*fits, strict=True))), family, cautious
+    )
 
 
 def _has_donors(design: Design, usable: np.ndarray) -> np.ndarray:
@@ -93,7 +95,7 @@ def abundance(design: Design, counts: np.ndarray, events: np.ndarray) -> pd.Data
             regression.fit(layout, *regression.log_odds(layout, counts[part], totals[part]))
             for part in _chunks(testable, layout)
         ]
-        table = _moderated(fits, np.zeros(testable.sum()))
+        table = _moderated(fits, np.zeros(testable.sum(), int))
         table[ESTIMATES[:3]] /= np.log(2)
     described = _described(design, usable, "percent", 100 * counts / np.maximum(totals, 1))
     table = table.set_axis(np.flatnonzero(testable)).reindex(described.index)
@@ -155,7 +157,8 @@ def state(
     if hazards:
         estimates = pd.DataFrame(np.concatenate(hazards), columns=survival.COLUMNS)
     else:
-        # Markers differ in scale, so each has a prior variance of its own.
-        estimates = _moderated(fits, pd.factorize(table["marker"])[0])
+        # Markers differ in scale, so each has a prior of its own. A marker's variance is far
+        # greater in the few populations that express it than in the rest.
+        estimates = _moderated(fits, pd.factorize(table["marker"])[0], cautious=True)
     table = pd.concat([table.iloc[:, :2], estimates, table.iloc[:, 2:]], axis=1)
     return table.dropna(subset="p", ignore_index=True)

@@ -1,7 +1,6 @@
 """A comparison's results as sentences."""
 
-import math
-
+import numpy as np
 import pandas as pd
 
 from cytovi_workflow.analyses.differential.hierarchy import LEVEL
@@ -44,7 +43,7 @@ def _statement(subject: str, plural: bool, design: Design, row: pd.Series, measu
 
     verb, goes = ("are", "go") if plural else ("is", "goes")
     if design.survival:
-        ratio = math.exp(row["effect"])
+        ratio = np.exp(row["effect"])
         return (
             f"{subject} {goes} with a {'higher' if is_up else 'lower'} {design.name}: "
             f"hazard ratio {ratio:.2g} per standard deviation"
@@ -114,7 +113,9 @@ def _shares(result: Result, designs: dict[str, Design]) -> list[str]:
             key in moved
             for key in zip(own["parent"], own["contrast"], own["effect"] > 0, strict=True)
         ]
-        own = own[~((own[LEVEL] == CLUSTER) & follows) | (own["fdr_of_parent"] <= fdr)]
+        own = own[
+            ~((own[LEVEL] == CLUSTER) & np.array(follows, bool)) | (own["fdr_of_parent"] <= fdr)
+        ]
         in_parent = table[(table["fdr_of_parent"] <= fdr) & ~(table["fdr"] <= fdr)]
     found = []
     for _, row in _named_first(own).head(MOST_SHARES).iterrows():
