@@ -253,8 +253,9 @@ TRIAL = samples(
         ),
         (
             {"formula": "~ arm * visit + age", "term": "arm"},
-            "A positive effect is higher in drug (4 donors) than in placebo (4 donors), where visit "
-            "is pre, with a random effect for each donor's samples, adjusted for visit and age.",
+            "A positive effect is higher in drug (4 donors) than in placebo (4 donors), where "
+            "visit is pre, with a random effect for each donor's samples, adjusted for visit "
+            "and age.",
         ),
         (
             {"time": "age", "event": "died", "strata": "arm", "within": {"visit": "pre"}},

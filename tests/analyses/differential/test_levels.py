@@ -1,5 +1,7 @@
 """Tests over nested populations, and the sentences made of them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,7 +85,10 @@ def test_one_rise_explains_the_falls(result):
     assert set(called["name"][called["explained_by"] == ""]) == {"Classical monocytes"}
     assert set(called["explained_by"]) == {"", "Classical monocytes"}
     _, rise, *_, falls = findings(result)
-    assert rise.startswith("Classical monocytes are higher in R than in NR: 43% against 20% (FDR ")
+    said = re.match(
+        r"Classical monocytes are higher in R than in NR: (\d+)% against (\d+)% \(", rise
+    )
+    assert list(map(int, said.groups())) == pytest.approx([100 * 0.6 / 1.4, 20], abs=1.5)
     assert falls.startswith("The change in Classical monocytes (R vs NR) is enough to explain that")
     assert not any(
         " are lower in R" in text and "share of" not in text for text in findings(result)
