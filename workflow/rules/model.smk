@@ -23,6 +23,7 @@ rule merge:
             "merge",
             members=model_samples(SAMPLES, CONFIG.model.covariates),
             settings=CONFIG.subsample,
+            model=None if CONFIG.reference else CONFIG.model.for_stains,
             seed=CONFIG.seed,
         ),
     shell:

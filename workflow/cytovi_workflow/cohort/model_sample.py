@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from cytovi_workflow.core import keys
 from cytovi_workflow.sheets.samples import Sample
 
-ANCHOR, CONDITION, CONDITION_CODE = "anchor", "condition", "condition_code"
+CONDITION_CODE = "condition_code"
+DONOR_CODE = "donor_code"
 
 
 class ModelSample(BaseModel):
@@ -26,14 +28,19 @@ def _column(samples: Sequence[Sample], name: str) -> list[str]:
 
 
 def model_samples(samples: Sequence[Sample], covariates: list[str]) -> list[ModelSample]:
-    """Conditions become numbers, so that renaming one retrains nothing."""
-    columns = {ANCHOR: _column(samples, ANCHOR)}
+    """Of conditions and donors, only what the correction needs: renaming one retrains nothing."""
+    columns = {keys.ANCHOR: _column(samples, keys.ANCHOR)}
     if len({sample.batch for sample in samples}) > 1:
         codes: dict[str, str] = {}
         columns[CONDITION_CODE] = [
             cell and codes.setdefault(cell.casefold(), str(len(codes)))
-            for cell in _column(samples, CONDITION)
+            for cell in _column(samples, keys.CONDITION)
         ]
+        donors: dict[str, list[str]] = {}
+        for sample, donor in zip(samples, _column(samples, keys.DONOR), strict=True):
+            donors.setdefault(sample.batch, []).append(donor.casefold())
+        shared = {batch for batch, own in donors.items() if own[0] and set(own[1:]) == {own[0]}}
+        columns[DONOR_CODE] = ["0" if sample.batch in shared else "" for sample in samples]
     return [
         ModelSample(
             name=sample.name,

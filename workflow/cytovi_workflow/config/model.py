@@ -60,6 +60,11 @@ class Model(Settings):
         return self.categorical_covariates + self.continuous_covariates
 
     @property
+    def for_stains(self) -> Self:
+        """Only the keys that bear on failed stains, so that others do not redraw the subsample."""
+        return type(self)(correction=self.correction, encoder_markers=self.encoder_markers)
+
+    @property
     def decodes_effects(self) -> bool:
         """Whether any effect is left for the decoder to remove."""
         return self.correction == "decoder" or bool(self.covariates)

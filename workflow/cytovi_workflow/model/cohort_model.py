@@ -16,6 +16,7 @@ from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
 from cytovi_workflow.model import imputer, storage
 from cytovi_workflow.model.common import CommonDecoder
+from cytovi_workflow.model.correction.correction import Corrected
 from cytovi_workflow.model.correction.shifts import shifted
 from cytovi_workflow.model.device import seeded
 from cytovi_workflow.model.inputs import ModelInputs
@@ -36,7 +37,7 @@ class Block(NamedTuple):
     group: int
     condition: Tensor
     values: np.ndarray
-    levelled: np.ndarray
+    levelled: Corrected
     """`values` after the inputs' correction, if there is one."""
     scaled: Tensor
     mean: Tensor
@@ -110,9 +111,12 @@ class CohortModel:
                 yield self._block(rows, group, given, values[rows])
 
     def _block(self, rows: np.ndarray, group: int, condition: Tensor, values: np.ndarray) -> Block:
-        correction = self.inputs.correction
-        levelled = correction(values, group) if correction else values
-        scaled = scale(levelled, self.inputs.scaler.knots[group])
+        correction, measured = self.inputs.correction, self.layout.groups[group].measured
+        if correction and not all(measured):
+            # A failed stain still has values in the sample's file.
+            values = np.where(measured, values, np.float32("nan"))
+        levelled = correction(values, group) if correction else Corrected(values, values)
+        scaled = scale(levelled.evened, self.inputs.scaler.knots[group])
         seen = self._put(self.inputs.in_support(scaled.compress(self.layout.encoded, axis=1)))
         posterior = self.network.encode(seen, condition)
         return Block(rows, group, condition, values, levelled, self._put(scaled), *posterior)
@@ -154,9 +158,9 @@ class CohortModel:
         if not correction:
             return unscale(corrected.cpu().numpy(), knots)
         if not self.inputs.recipe.model.decodes_effects:
-            return block.levelled.copy()
+            return block.levelled.values.copy()
         moves = unscale(corrected.cpu().numpy(), knots) - unscale(block.scaled.cpu().numpy(), knots)
-        return shifted(block.levelled, moves, correction.curves.counted[block.group])
+        return shifted(block.levelled.values, moves, correction.curves.counted[block.group])
 
     def _features(self, block: Block, corrected: Tensor) -> Tensor:
         return torch.cat([corrected[:, self.layout.backbone], block.mean], dim=1)
@@ -252,7 +256,7 @@ class CohortModel:
             scaled = self.network.distribution(*self.network.decode(z, block.condition)).sample()
             drawn = unscale(scaled.cpu().numpy(), scaler.knots[block.group])
             # Back to the batch's own scale, and NaN where not measured.
-            layers[f"{keys.PREDICTIVE}_{index}"] = drawn + (values - block.levelled)
+            layers[f"{keys.PREDICTIVE}_{index}"] = drawn + (values - block.levelled.evened)
         return layers
 
     def express(

@@ -7,6 +7,7 @@ from anndata import AnnData
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
+from cytovi_workflow.model.correction.signal import without_failed_stains
 from cytovi_workflow.model.device import choose_device, reproducible
 from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.stock import untrained
@@ -28,6 +29,7 @@ def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> Cohor
     """
     if cells.n_obs < FEWEST_CELLS:
         raise WorkflowError(f"{cells.n_obs} cells are too few to fit; {FEWEST_CELLS} are needed.")
+    cells = without_failed_stains(cells, recipe.model, recipe.seed)
     device = choose_device(recipe.training.device)
     with reproducible(recipe.seed, device):
         inputs = ModelInputs.fit(cells, recipe)

@@ -41,7 +41,7 @@ class ModelInputs:
         pools, correction = np.unique(np.stack(apart), axis=1, return_inverse=True)[1], None
         if recipe.model.correction == "curves":
             correction = Correction.fit(cells, layout, recipe.seed)
-            values = correction.of_groups(values, groups)
+            values = correction.of_groups(values, groups).evened
             if recipe.scaling.by == keys.TECHNOLOGY:
                 # The curves have put the technologies on one scale.
                 pools = np.zeros_like(pools)
@@ -63,7 +63,8 @@ class ModelInputs:
         """What the model sees: NaN where not measured."""
         groups, values = self.layout.group_codes(cells.obs), self.values(cells)
         if self.correction:
-            values = self.correction.of_groups(values, groups)
+            values = np.where(self.layout.measured[groups], values, np.nan)
+            values = self.correction.of_groups(values, groups).evened
         return self.in_support(self.scaler.scale(values, groups))
 
     def tensors(self, cells: AnnData, device: torch.device) -> CellTensors:

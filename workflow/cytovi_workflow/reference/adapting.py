@@ -18,6 +18,7 @@ from cytovi_workflow.model.correction.correction import STIFFEST, first_gains, i
 from cytovi_workflow.model.correction.curves import Curves
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import TAPER
+from cytovi_workflow.model.correction.signal import Signal
 from cytovi_workflow.model.device import reproducible
 from cytovi_workflow.model.layout import Group, Layout
 from cytovi_workflow.model.scaling import Scaler
@@ -116,6 +117,7 @@ def _adapt_encoded(
     # All new samples may have a population that the reference lacks, so their number is no support.
     encoded, stiffness = np.ones(len(columns), dtype=bool), np.full(2, 1 if is_new else STIFFEST)
     curves = fit_curves(plan, both, start, encoded, shares, stiffness, seed)
+    curves.moves[Signal(plan, both, np.array([False, is_new])).silent] = 0
     fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
     return dict(zip(columns.tolist(), fitted, strict=True))
 

@@ -73,7 +73,7 @@ class Atlas:
         return self._index.search(points, NEIGHBOURS + 1)[0][:, 1:].mean(axis=1)
 
     @cached_property
-    def _limit(self) -> float:
+    def limit(self) -> float:
         typical, far = np.quantile(self._own_distances, [0.5, FAMILIAR_SHARE])
         return float(min(far, LARGEST_LIMIT * typical) or far)
 
@@ -83,9 +83,9 @@ class Atlas:
         It is taken on the markers, as the encoder never learnt to keep an unseen type apart.
         """
         distances = self._index.search(self.points(values), NEIGHBOURS)[0].mean(axis=1)
-        return distances / self._limit
+        return distances / self.limit
 
     @property
     def typical_distance(self) -> float:
         """The median `distance` of the reference's own cells."""
-        return float(np.median(self._own_distances)) / self._limit
+        return float(np.median(self._own_distances)) / self.limit

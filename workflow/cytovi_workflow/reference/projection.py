@@ -6,32 +6,14 @@ from anndata import AnnData
 
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
-from cytovi_workflow.core.neighbours import NeighbourIndex
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.scaling import scale
 from cytovi_workflow.populations.landmarks import Landmarks, choose_landmarks
 from cytovi_workflow.reference.adapting import scaling_curves
-from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.mapped import MappedModel, along
+from cytovi_workflow.reference.novelty import novelty
 
-FELLOWS, SMOOTHING_ROUNDS = 15, 5
-# A cell is novel all by itself at this many times the distance that makes a population so.
-LONE_CELL = 2
 DRIFT_CELLS = 1000
-
-
-def novelty(atlas: Atlas, values: np.ndarray, seed: int) -> np.ndarray:
-    """The distance from the reference of a cell, once it is averaged with its nearest fellows.
-
-    That draws a straggler of a known type further in; the cells of a new type stay where they are.
-    """
-    points = atlas.points(values)
-    fellows = NeighbourIndex(points, seed).search(points, FELLOWS)[1]
-    for _ in range(SMOOTHING_ROUNDS):
-        points = points[fellows].mean(axis=1)
-    # Averaging also removed the noise that the reference's own distances have.
-    shared = np.hypot(atlas.distance(points * atlas.units), atlas.typical_distance)
-    return np.maximum(shared, atlas.distance(values) / LONE_CELL).astype(np.float32)
 
 
 def place(cells: AnnData, mapped: MappedModel, outputs: Outputs, landmarks: int, seed: int) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytovi_workflow.cohort.model_sample import ANCHOR, CONDITION, CONDITION_CODE
+from cytovi_workflow.cohort.model_sample import CONDITION_CODE, DONOR_CODE
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.sampling import even_cap
 
@@ -19,7 +19,7 @@ MOST_CELLS, MOST_VALUES = 60_000, 1_500_000
 FEWEST_PER_BATCH = 1500
 # Conditions are told apart if this share of the samples is in batches that hold several.
 MIXED_SHARE = 1 / 3
-ANCHOR_WORTH = 3
+ANCHOR_WORTH = 2
 
 
 def _text(obs: pd.DataFrame, column: str) -> pd.Series:
@@ -27,10 +27,14 @@ def _text(obs: pd.DataFrame, column: str) -> pd.Series:
     return given.where(given.notna(), "").astype(str).str.strip().str.casefold()
 
 
+def conditions(obs: pd.DataFrame) -> pd.Series:
+    return _text(obs, keys.CONDITION if keys.CONDITION in obs else CONDITION_CODE)
+
+
 def _kinds(samples: pd.DataFrame, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's kind, and whether it is an anchor that links batches."""
-    anchor = _text(samples, ANCHOR)
-    condition = _text(samples, CONDITION if CONDITION in samples else CONDITION_CODE)
+    anchor = _text(samples, keys.ANCHOR)
+    condition = conditions(samples)
     batch = pd.Series(group, samples.index)
     is_anchor = (anchor != "") & (batch.groupby(anchor).transform("nunique") > 1)
     # A condition of one batch links none. Conditions that never share a batch are not told apart
@@ -41,6 +45,13 @@ def _kinds(samples: pd.DataFrame, group: np.ndarray) -> tuple[np.ndarray, np.nda
         condition[:] = ""
     names = ("anchor " + anchor).where(is_anchor, "condition " + condition)
     return pd.factorize(names)[0], is_anchor.to_numpy()
+
+
+def _support(samples: pd.DataFrame, group: np.ndarray, is_anchor: np.ndarray) -> np.ndarray:
+    donor = _text(samples, keys.DONOR if keys.DONOR in samples else DONOR_CODE)
+    by_batch = donor.groupby(_text(samples, keys.BATCH))
+    is_lone = ((donor != "") & (by_batch.transform("nunique") == 1)).groupby(group).all()
+    return np.where(is_lone, 1, np.bincount(group)) + ANCHOR_WORTH * np.bincount(group, is_anchor)
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,8 @@ class Comparison:
     kind_of_unit: np.ndarray
     is_anchor: np.ndarray
     """Of each unit."""
+    support: np.ndarray
+    """Per group, its samples. Those of a single donor count once, and an anchor as several."""
 
     @classmethod
     def of(cls, obs: pd.DataFrame, groups: np.ndarray, markers: int, seed: int) -> Self:
@@ -61,7 +74,8 @@ class Comparison:
         _, first, sample = np.unique(
             groups * (names.max() + 2) + names, return_index=True, return_inverse=True
         )
-        kind, is_anchor = _kinds(obs.iloc[first].reset_index(drop=True), groups[first])
+        samples = obs.iloc[first].reset_index(drop=True)
+        kind, is_anchor = _kinds(samples, groups[first])
         units, unit = np.unique(np.c_[groups[first], kind, is_anchor], axis=0, return_inverse=True)
         typical = ~obs[keys.TOP_UP].to_numpy() if keys.TOP_UP in obs else np.ones(len(obs), bool)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(typical))
@@ -70,14 +84,15 @@ class Comparison:
         )
         place = pd.Series(order).groupby(sample[order]).cumcount().to_numpy()
         rows = np.sort(order[place < even_cap(np.bincount(sample[order]), total)])
-        return cls(rows, sample[rows], unit, units[:, 0], units[:, 1], units[:, 2] > 0)
+        support = _support(samples, groups[first], is_anchor)
+        return cls(rows, sample[rows], unit, units[:, 0], units[:, 1], units[:, 2] > 0, support)
 
     @classmethod
     def of_two(cls, first: int, samples: np.ndarray) -> Self:
         """`first` cells of one group, then those of another with a code for each one's sample."""
         sample = np.r_[np.zeros(first, dtype=int), 1 + samples]
         unit, both = np.arange(sample.max() + 1).clip(max=1), np.arange(2)
-        return cls(np.arange(len(sample)), sample, unit, both, 0 * both, both < 0)
+        return cls(np.arange(len(sample)), sample, unit, both, 0 * both, both < 0, np.ones(2))
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -90,12 +105,6 @@ class Comparison:
     @property
     def group_of_sample(self) -> np.ndarray:
         return self.group_of_unit[self.unit_of_sample]
-
-    @property
-    def support(self) -> np.ndarray:
-        """Per group, its samples. An anchor counts as several: it differs by nothing but batch."""
-        worth = np.where(self.is_anchor[self.unit_of_sample], ANCHOR_WORTH, 1)
-        return np.bincount(self.group_of_sample, worth)
 
     @cached_property
     def members(self) -> list[np.ndarray]:

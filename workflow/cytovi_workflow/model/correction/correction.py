@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from anndata import AnnData
@@ -11,9 +11,11 @@ from cytovi_workflow.model.correction.comparison import Comparison
 from cytovi_workflow.model.correction.curves import Curves, column_quantiles
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import Shifts, fit_shifts
+from cytovi_workflow.model.correction.signal import Signal
 from cytovi_workflow.model.layout import Layout
 
 BLOCK = 2048
+FLAGS = ("counted", "supported")
 COUNTING = ("cytof", "citeseq")
 # Where the technology is not given, values without negatives and with this many zeros are counts.
 ZERO_SHARE = 0.02
@@ -40,12 +42,20 @@ def first_gains(
     return np.where(gains > 0, gains, 1)
 
 
+class Corrected(NamedTuple):
+    values: np.ndarray
+    evened: np.ndarray
+    """For the encoder: also with the small shifts that only one sample supports."""
+
+
 @dataclass(frozen=True)
 class Correction:
     columns: np.ndarray
     """The markers that are corrected."""
     curves: Curves
     shifts: Shifts
+    supported: np.ndarray
+    """Per group, whether several donors or an anchor stand behind its shifts."""
 
     @classmethod
     def fit(cls, cells: AnnData, layout: Layout, seed: int) -> Self:
@@ -61,38 +71,51 @@ class Correction:
         parts = [values[rows] for rows in plan.members]
         if not len(columns):
             curves = Curves.straight(parts, np.ones((1, 0)), counted)
-            return cls(columns, curves, Shifts.none(1, 0, 0))
+            return cls(columns, curves, Shifts.none(1, 0, 0), np.ones(1, dtype=bool))
         shares = layout.measured[:, columns] * np.bincount(plan.group_of_sample)[:, None] ** 0.5
         # Mass cytometry's zeros cannot be spread out, so other technologies go onto its scale.
         on_mass = shares * (technology == "cytof")[:, None]
         shares = np.where(on_mass.any(axis=0), on_mass, shares)
+        # Background is brought down to the batches that have none. Any other marker is left as
+        # it is where it has no signal, and says nothing from there.
+        signal = Signal(plan, values, technology)
+        left = signal.silent & ~signal.is_background
+        shares = shares * np.where(signal.is_background, signal.silent, ~left)
+        shares = np.where(shares.any(axis=0), shares, layout.measured[:, columns])
         curves = Curves.straight(parts, first_gains(plan, values, technology, shares), counted)
+        values[left[plan.group]] = np.nan
         stiffness = np.maximum(1, STIFFEST / plan.support**2)
         curves = fit_curves(plan, values, curves, encoded, shares, stiffness, seed)
-        return cls(columns, curves, fit_shifts(plan, curves(values, plan.group), encoded, seed))
+        curves.moves[left] = 0
+        shifts = fit_shifts(plan, curves(values, plan.group), encoded, seed)
+        return cls(columns, curves, shifts, plan.support > 1)
 
-    def __call__(self, values: np.ndarray, group: int) -> np.ndarray:
-        """One group's values, corrected. NaN stays NaN."""
-        moved = values.astype(np.float32)
+    def __call__(self, values: np.ndarray, group: int) -> Corrected:
+        """Of one group's cells. NaN stays NaN."""
+        evened = values.astype(np.float32)
+        corrected = evened if self.supported[group] else evened.copy()
         for start in range(0, len(values) if len(self.columns) else 0, BLOCK):
-            block = moved[start : start + BLOCK]
-            curved = self.curves(block.take(self.columns, axis=1), group)
-            block[:, self.columns] = self.shifts(curved, group, self.curves.counted[group])
-        return moved
+            rows = slice(start, start + BLOCK)
+            curved = self.curves(evened[rows].take(self.columns, axis=1), group)
+            if corrected is not evened:
+                corrected[rows, self.columns] = curved
+            evened[rows, self.columns] = self.shifts(curved, group, self.curves.counted[group])
+        return Corrected(corrected, evened)
 
-    def of_groups(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        moved = np.empty(values.shape, dtype=np.float32)
+    def of_groups(self, values: np.ndarray, groups: np.ndarray) -> Corrected:
+        both = np.empty((2, *values.shape), dtype=np.float32)
         for group in np.unique(groups):
-            moved[groups == group] = self(values[groups == group], group)
-        return moved
+            both[:, groups == group] = self(values[groups == group], group)
+        return Corrected(*both)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts = (self.curves, self.shifts)
         named = {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
-        return named | {"columns": self.columns, "counted": self.curves.counted.astype(np.int8)}
+        named |= {"columns": self.columns, "supported": self.supported}
+        return named | {name: named[name].astype(np.int8) for name in FLAGS}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        arrays = {**arrays, "counted": arrays["counted"] > 0}
+        arrays = {**arrays} | {name: arrays[name] > 0 for name in FLAGS}
         curves, shifts = ({f.name: arrays[f.name] for f in fields(k)} for k in (Curves, Shifts))
-        return cls(arrays["columns"], Curves(**curves), Shifts(**shifts))
+        return cls(arrays["columns"], Curves(**curves), Shifts(**shifts), arrays["supported"])

@@ -32,6 +32,11 @@ def marker_ranges(values: np.ndarray) -> np.ndarray:
     return spread.clip(np.median(spread) or 1)
 
 
+def as_points(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """In each marker's range. A value that is left out for having no signal counts as zero."""
+    return np.where(np.isnan(values), 0, values / ranges).astype(np.float32)
+
+
 def find_states(points: np.ndarray, count: int, seed: int) -> faiss.Kmeans:
     count = max(1, min(count, len(points) // CELLS_PER_STATE))
     means = faiss.Kmeans(points.shape[1], count, niter=10, seed=seed, min_points_per_centroid=1)
@@ -171,9 +176,9 @@ def fit_curves(
         for code, rows in enumerate(plan.members):
             moved[rows] = curves(values[rows], code)
         ranges = marker_ranges(moved)
-        points = (moved / ranges)[:, encoded]
+        points = as_points(moved, ranges)[:, encoded]
         if not index:
-            points = _roughly_aligned(plan, points)
+            points = roughly_aligned(plan, points)
         state = find_states(points, states, seed + index).assign(points)[1]
         found = profile(plan, values, state, _typical_cells(plan, points, state))
         # A zero stays where it is, so it says nothing of the curve.
@@ -191,7 +196,7 @@ def fit_curves(
     return curves
 
 
-def _roughly_aligned(plan: Comparison, points: np.ndarray) -> np.ndarray:
+def roughly_aligned(plan: Comparison, points: np.ndarray) -> np.ndarray:
     """Each batch's range on everyone's, for the first states only."""
     ends = np.array([column_quantiles(points[rows], (0.05, 0.99)) for rows in plan.members])
     spans = np.ptp(ends, axis=1).clip(1e-6)

@@ -8,6 +8,7 @@ import numpy as np
 from cytovi_workflow.model.correction.comparison import Comparison, sum_by
 from cytovi_workflow.model.correction.matching import (
     anchored,
+    as_points,
     balance,
     believed,
     consensus,
@@ -18,13 +19,14 @@ from cytovi_workflow.model.correction.matching import (
 STATES = 32
 ROUNDS = 4
 # A state's kernel, relative to the mean squared distance of a cell from its state's centre.
-SOFTNESS = 0.25
+SOFTNESS = 0.4
 HALF_TRUST = 10
 # In a marker's range: the size of a likely shift, and of one that is no batch effect.
-LIKELY, LARGEST = 0.04, 0.12
+LIKELY, LARGEST = 0.1, 0.15
+# One sample cannot show what is batch and what is its own, so it gets only slight shifts.
+LIKELY_ALONE, LARGEST_ALONE = 0.04, 0.06
 # Counts below this, on the arcsinh scale, are shifted in proportion, so that zeros stay.
-TAPER = 1.0
-SINGLE = 1.0
+TAPER = 0.5
 
 
 def shifted(values: np.ndarray, moves: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -105,12 +107,14 @@ def _batch_effects(
 
 def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: int) -> Shifts:
     ranges = marker_ranges(values)
-    points = np.where(encoded, values / ranges, 0).astype(np.float32)
+    points = as_points(values, ranges) * encoded
     means = find_states(points, STATES, seed)
     kernel = SOFTNESS * max(float(means.assign(points)[0].mean()), 1e-6) / np.sqrt(encoded.sum())
     centres, precision = means.centroids * ranges, encoded / ranges**2 / kernel
     shifts, group = Shifts.none(len(plan.members), *centres.shape), plan.group_of_sample
-    effects = shifts.offsets
+    effects, is_lone = shifts.offsets, plan.support[:, None, None] < 2
+    has_anchor = np.bincount(plan.group_of_unit, plan.is_anchor)[:, None, None] > 0
+    needs_several, largest = ~is_lone & ~has_anchor, np.where(is_lone, LARGEST_ALONE, LARGEST)
     for index in range(ROUNDS):
         shifts = shifts.around(centres + effects, precision)
         cells, mean, variance = _moments(plan, values, shifts)
@@ -125,15 +129,11 @@ def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: 
         pooled = (cells * variance).sum(axis=0) / (cells.sum(axis=0) + 1e-9)
         scatter = (filled * left**2).sum(axis=0) / (samples - 1).clip(0).sum(axis=0).clip(1)
         doubt = scatter / (samples + 1e-9) + pooled / (sum_by(group, cells) + 1e-9)
-        likely = np.square(LIKELY * ranges)
-        has_anchor = sum_by(group, plan.is_anchor[plan.unit_of_sample] * 1.0) > 0
-        several = np.maximum(
-            (samples - 1).clip(0) * 2, np.maximum(has_anchor, SINGLE)[:, None, None]
-        ).clip(0, 1)
+        likely = np.square(np.where(is_lone, LIKELY_ALONE, LIKELY) * ranges)
+        # Where a batch has several samples, one of them cannot shift a state alone.
+        several = np.where(needs_several, (2 * (samples - 1)).clip(0, 1), 1)
         belief = likely / (likely + doubt) * support / (support + 0.05) * several
-        belief = belief * believed(
-            np.square(found / ranges).max(axis=2, keepdims=True) / LARGEST**2
-        )
+        belief *= believed(np.square(found / ranges).max(axis=2, keepdims=True) / largest**2)
         belief *= sum_by(group, filled * even) / (sum_by(group, filled) + 1e-9)
         effects = belief * found
     spread = 0.5 * np.log(variance + np.square(0.02 * ranges))

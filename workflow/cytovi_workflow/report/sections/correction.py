@@ -13,6 +13,7 @@ from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.plots import add_legend, heatmap, name_islands, umap_by
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import biaxial, distances
+from cytovi_workflow.report.sections.correction_checks import describe_anchors, describe_overcorrection, describe_signal
 from cytovi_workflow.report.sections.histograms import (
     MARKERS_PER_FIGURE,
     histogram_table,
@@ -135,6 +136,9 @@ def describe_correction(
     if kind:
         show_umaps(section, cells[:UMAP_CELLS], kind, palette, seed)
         show_markers(section, cells, kind, palette)
+    describe_signal(section, cells.var)
+    describe_anchors(section, cells)
+    describe_overcorrection(section, cells)
     how = "" if pairs else " Usual gates come first, then the pairs whose correlation changed most."
     for page, shown in enumerate(batched(chosen, biaxial.PAIRS_PER_FIGURE), 1):
         section.figure(
