@@ -13,7 +13,11 @@ from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.plots import add_legend, heatmap, name_islands, umap_by
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import biaxial, distances
-from cytovi_workflow.report.sections.correction_checks import describe_anchors, describe_overcorrection, describe_signal
+from cytovi_workflow.report.sections.correction_checks import (
+    describe_anchors,
+    describe_overcorrection,
+    describe_signal,
+)
 from cytovi_workflow.report.sections.histograms import (
     MARKERS_PER_FIGURE,
     histogram_table,

@@ -86,7 +86,9 @@ def describe_overcorrection(section: Section, cells: PlottedCells) -> None:
         return
     kept, moves = differences_kept(cells), furthest_moves(cells)
     if kept.empty:
-        section.note("No batch has two samples to compare, so no differences within one are checked.")
+        section.note(
+            "No batch has two samples to compare, so no differences within one are checked."
+        )
     else:
         share = np.average(kept["kept"], weights=kept["difference"] ** 2)
         section.finding(
@@ -97,7 +99,7 @@ def describe_overcorrection(section: Section, cells: PlottedCells) -> None:
             places = [f"{row.marker} in cluster {row.cluster}" for row in lost.itertuples()]
             section.caution(
                 "Overcorrection: less than half of the differences between samples of one batch "
-                f"survived for {some(places, 6)}. Read those from measured values, not corrected ones."
+                f"survived for {some(places, 6)}. Read those from the measured values."
             )
         _show_kept(section, kept)
     if len(far := moves[moves["flag"] != ""]):
@@ -123,7 +125,6 @@ def _show_kept(section: Section, kept: pd.DataFrame) -> None:
     ]
     flags = (table["flag"] != "").unstack(fill_value=False).loc[shown.index, shown.columns]
     figure = heatmap(shown.rename(index=str), "share lost", flags.to_numpy())
-    figure.axes[0].images[0].set_clim(0, 1)
     section.figure(
         "differences_kept",
         figure,
@@ -135,7 +136,7 @@ def _show_kept(section: Section, kept: pd.DataFrame) -> None:
 
 
 def replicate_distances(cells: PlottedCells) -> pd.DataFrame:
-    """Per anchor and marker, the mean Wasserstein distance between its runs, in the marker's s.d."""
+    """Per anchor and marker, the mean Wasserstein distance between its runs, in s.d."""
     anchor = cells.obs[keys.ANCHOR].astype(object).fillna("").astype(str).str.casefold().to_numpy()
     samples, tables = cells.rows_by(keys.SAMPLE).values(), []
     for name in np.setdiff1d(pd.unique(anchor), [""]):
@@ -147,7 +148,9 @@ def replicate_distances(cells: PlottedCells) -> pd.DataFrame:
             for marker, curves in zip(cells.markers, percentiles(values, runs, cells), strict=True):
                 if len(curves := curves[~np.isnan(curves[:, 0])]) > 1 and curves.std():
                     gaps = np.abs(curves[:, None] - curves).mean(axis=2).sum()
-                    table.loc[marker, stage] = gaps / (len(curves) ** 2 - len(curves)) / curves.std()
+                    table.loc[marker, stage] = (
+                        gaps / (len(curves) ** 2 - len(curves)) / curves.std()
+                    )
         # What two draws from one normal distribution differ by.
         table["sampling"] = 1.8 * np.mean([len(rows) ** -0.5 for rows in runs])
         tables.append(table.rename_axis("marker").reset_index())
