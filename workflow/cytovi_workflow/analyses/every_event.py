@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from cytovi_workflow.cohort.merging import chunks, widen
 from cytovi_workflow.config.model import Outputs
@@ -12,70 +11,31 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.formats.sample_file import SampleFile
 from cytovi_workflow.formats.store import Events, read_header
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.populations.catalogue import names_of
-from cytovi_workflow.populations.finding import Populations
-from cytovi_workflow.populations.label_transfer import Labeller
-from cytovi_workflow.populations.landmarks import Landmarks
+from cytovi_workflow.populations.extending import Extender
 from cytovi_workflow.reference.mapped import MappedModel
 
 
 class Applier:
-    """Events in the subsample keep their position.
-
-    Cells mapped onto a reference have no `populations`, and take their neighbours' cluster.
-    """
-
     def __init__(
-        self,
-        model: CohortModel | MappedModel,
-        cells: AnnData,
-        labeller: Labeller | None,
-        populations: Populations | None,
-        catalogue: pd.DataFrame,
-        outputs: Outputs,
-        seed: int,
+        self, model: CohortModel | MappedModel, extender: Extender, outputs: Outputs, seed: int
     ) -> None:
-        self.model, self.cells, self.labeller = model, cells, labeller
-        self.populations, self.catalogue = populations, catalogue
+        self.model, self.extender, self.cells = model, extender, extender.cells
         self.outputs, self.seed = outputs, seed
-        self.rows_of = cells.obs.groupby(keys.SAMPLE, observed=True).indices
-        self.clusters = cells.obs[keys.CLUSTER].cat.codes.to_numpy()
-        self.landmark_rows = rows = np.flatnonzero(cells.obs[keys.LANDMARK])
-        latent, positions = cells.obsm[keys.LATENT], cells.obsm[keys.UMAP]
-        self.landmarks = Landmarks(latent[rows], self.clusters[rows], positions[rows], seed)
-
-    def _place(
-        self, rows: np.ndarray, event: np.ndarray, latent: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        found = pd.Index(self.cells.obs[keys.EVENT].to_numpy()[rows]).get_indexer(event)
-        nearest, new = rows[found].astype(np.int32), found < 0
-        clusters, positions = self.clusters[nearest], self.cells.obsm[keys.UMAP][nearest]
-        clusters[new], positions[new], landmark = self.landmarks.place(latent[new])
-        nearest[new] = self.landmark_rows[landmark]
-        return clusters, positions, nearest
+        self.rows_of = self.cells.obs.groupby(keys.SAMPLE, observed=True).indices
 
     def _piece(
         self, piece: Events, rows: np.ndarray, described: pd.DataFrame, seed: int
     ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         values, known = widen(piece, self.model.layout.markers), self.cells.obs
         latent, layers = self.model.express(values, known.iloc[rows[:1]], self.outputs, seed)
-        clusters, positions, nearest = self._place(rows, piece.event, latent)
         obs = described.take(np.zeros(len(values), dtype=int)).reset_index(drop=True)
-        obs[keys.EVENT], obs[keys.NEAREST_CELL] = piece.event, nearest
-        obs[keys.CLUSTER] = pd.Categorical.from_codes(clusters, dtype=known[keys.CLUSTER].dtype)
+        obs[keys.EVENT] = piece.event
         if keys.LABEL in known:
             labels = pd.Categorical.from_codes(piece.label_codes, piece.label_names)
             obs[keys.LABEL] = labels.set_categories(known[keys.LABEL].cat.categories)
-        if keys.NOVELTY in known:
-            obs[keys.NOVELTY] = known[keys.NOVELTY].to_numpy()[nearest]
-        if self.labeller:
-            obs = obs.assign(**self.labeller.columns(latent, obs.get(keys.NOVELTY)))
-        if self.populations:
-            corrected = pd.DataFrame(
-                layers[keys.CORRECTED], columns=self.cells.var_names, copy=False
-            )
-            obs = obs.assign(**self.populations.assign(corrected, latent, obs))
-        obs = obs.assign(**names_of(obs[keys.CLUSTER], self.catalogue))
+        found = pd.Index(known[keys.EVENT].to_numpy()[rows]).get_indexer(piece.event)
+        own = np.where(found < 0, -1, rows[found])
+        obs, positions = self.extender.extend(obs, own, latent, layers[keys.CORRECTED])
         arrays = {"X": values, f"obsm/{keys.LATENT}": latent, f"obsm/{keys.UMAP}": positions}
         return arrays | {f"layers/{name}": layer for name, layer in layers.items()}, obs
 

@@ -81,3 +81,20 @@ def heatmap(table: pd.DataFrame, rows: str, columns: str, value: str, title: str
     grid = table.pivot_table(value, rows, columns, sort=False)
     grid = grid[grid.max().nlargest(40).index]
     return plots.heatmap(grid, title, limits=(0, np.ceil(10 * grid.max(axis=None)) / 10 or 1))
+
+
+def runtime(results: pd.DataFrame) -> Figure:
+    measures = {"seconds": "Seconds", "peak_mb": "Peak memory (MB)"}
+    done = titled(results[results["status"] == "ok"])
+    return lines(done, "cells", measures, "method", xlabel="Cells", xscale="log", yscale="log")
+
+
+def variation(points: pd.DataFrame) -> Figure:
+    groups = titled(points).groupby(["method", "per"], sort=False)
+    figure, axes = style.panels(len(groups), 2)
+    for axis, ((method, per), own) in zip(axes, groups, strict=True):
+        look = {"s": 1, "alpha": 0.2} if per == "cell" else {"s": 10}
+        axis.scatter(own["measured"], own["predicted"], rasterized=True, **look)
+        axis.axline((0, 0), slope=1, color="black", linewidth=0.6, linestyle=":")
+        axis.set(title=f"{method}, per {per}", xlabel="Measured CV", ylabel="Predicted CV")
+    return figure

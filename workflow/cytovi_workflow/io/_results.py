@@ -1,13 +1,17 @@
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import anndata
+import pandas as pd
 from anndata import AnnData
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.formats.h5ad_parts import read_parts
+from cytovi_workflow.populations.catalogue import read_catalogue
+from cytovi_workflow.pp._cohort import CATALOGUE, GATES
 
 COHORT = "cohort.h5ad"
 
@@ -20,6 +24,17 @@ def results_folder(given: str | Path) -> Path:
     raise WorkflowError(
         f"{folder} has no {COHORT}, nor has its results/. Give the folder of a finished analysis."
     )
+
+
+def _with_tables(adata: AnnData, results: Path) -> AnnData:
+    """Add what the API keeps in `uns` and the workflow in files, as far as this analysis has it."""
+    if keys.CLUSTER_NAME in adata.obs and (path := results / "annotation/cell_types.tsv").is_file():
+        adata.uns[CATALOGUE] = read_catalogue(path)
+    if (path := results / "work/populations.json").is_file():
+        adata.uns[GATES] = json.dumps(json.loads(path.read_bytes())["typing"])
+    if (path := results / "mapping/drift.tsv").is_file():
+        adata.uns["drift"] = pd.read_csv(path, sep="\t", dtype={keys.SAMPLE: str, keys.BATCH: str})
+    return adata
 
 
 def read_results(folder: str | Path, *, samples: str | Sequence[str] | None = None) -> AnnData:
@@ -40,7 +55,7 @@ def read_results(folder: str | Path, *, samples: str | Sequence[str] | None = No
     """
     results = results_folder(folder)
     if samples is None:
-        return anndata.read_h5ad(results / COHORT)
+        return _with_tables(anndata.read_h5ad(results / COHORT), results)
     files = {
         str(read_parts(path, f"obs/{keys.SAMPLE}/categories")[0][0]): path
         for path in (results / "samples").glob("*.h5ad")
@@ -54,4 +69,4 @@ def read_results(folder: str | Path, *, samples: str | Sequence[str] | None = No
         )
     events = anndata.concat([anndata.read_h5ad(files[name]) for name in wanted], merge="same")
     (events.uns,) = read_parts(results / COHORT, "uns")
-    return events
+    return _with_tables(events, results)

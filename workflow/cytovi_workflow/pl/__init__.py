@@ -14,6 +14,7 @@ from cytovi_workflow.pl._analyses import (
     trend_heatmap,
     trends,
 )
+from cytovi_workflow.pl._checks import benchmark, rna_check
 from cytovi_workflow.pl._comparisons import donors, samples, volcano
 from cytovi_workflow.pl._correction import (
     before_and_after,
@@ -24,21 +25,28 @@ from cytovi_workflow.pl._correction import (
     training,
 )
 from cytovi_workflow.pl._input import cleaning, transforms
+from cytovi_workflow.pl._populations import drift, gates, heatmap, on_reference, umap
 
 __all__ = [
     "abundance_scores",
     "before_and_after",
+    "benchmark",
     "biaxial",
     "cleaning",
     "diffusion_map",
     "donors",
+    "drift",
     "drivers",
     "fold_changes",
+    "gates",
     "genes",
     "genes_and_proteins",
+    "heatmap",
     "histograms",
+    "on_reference",
     "panels",
     "ranked_genes",
+    "rna_check",
     "sample_distances",
     "samples",
     "share_and_ratio",
@@ -48,5 +56,6 @@ __all__ = [
     "tree",
     "trend_heatmap",
     "trends",
+    "umap",
     "volcano",
 ]

@@ -6,8 +6,8 @@ from anndata import AnnData
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.pl._drawing import shown, sketch
-from cytovi_workflow.pp._cohort import as_cohort, as_text, column, require
+from cytovi_workflow.pl._drawing import plotted, shown, sketch
+from cytovi_workflow.pp._cohort import as_text, column, require
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.sections import biaxial as pairs_of_markers
 from cytovi_workflow.report.sections import correction
@@ -17,17 +17,8 @@ from cytovi_workflow.report.style import colours
 from cytovi_workflow.tl import Model
 
 
-def plotted(adata: AnnData, seed: int = 0) -> PlottedCells:
-    """The cells in random order, as the report draws them."""
-    require(adata, keys.CORRECTED, keys.LATENT, made_by="cw.tl.integrate")
-    cells = as_cohort(adata)
-    cells.obs[keys.CLUSTER] = as_text(cells.obs.get(keys.CLUSTER, cells.obs[keys.TECHNOLOGY]))
-    latent, corrected = cells.obsm[keys.LATENT], cells.layers[keys.CORRECTED]
-    umap = cells.obsm.get(keys.UMAP, np.zeros((len(latent), 2)))
-    return PlottedCells(cells.obs, cells.var, cells.X, corrected, latent, umap).draw(None, seed)
-
-
 def _compared(adata: AnnData, by: str | None, seed: int) -> tuple[PlottedCells, str, Any]:
+    require(adata, keys.CORRECTED, made_by="cw.tl.integrate")
     cells = plotted(adata, seed).uniform()
     if by:
         column(adata, by, "by")
@@ -49,6 +40,7 @@ def before_and_after(adata: AnnData, by: str | None = None, *, seed: int = 0) ->
     seed
         Picks the cells that are drawn.
     """
+    require(adata, keys.LATENT, made_by="cw.tl.integrate")
     require(adata, keys.UMAP, keys.CLUSTER, made_by="cw.tl.populations")
     cells, by, palette = _compared(adata, by, seed)
     with sketch() as section:
@@ -115,6 +107,7 @@ def sample_distances(adata: AnnData) -> Any:
 
 def panels(adata: AnnData) -> Any:
     """Which markers each panel measured, and how reliably the others are imputed."""
+    require(adata, keys.CORRECTED, made_by="cw.tl.integrate")
     cells = plotted(adata)
     if cells.var[keys.BACKBONE].all():
         raise WorkflowError("Every cell measured every marker, so none is imputed.")

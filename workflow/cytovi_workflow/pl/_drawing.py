@@ -6,13 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pp._cohort import as_cohort, as_text
+from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import plain_log_ticks
+
+
+def plotted(adata: AnnData, seed: int = 0) -> PlottedCells:
+    """The cells in random order, as the report draws them."""
+    cells, nowhere = as_cohort(adata), np.zeros((adata.n_obs, 2))
+    cells.obs[keys.CLUSTER] = as_text(cells.obs.get(keys.CLUSTER, cells.obs[keys.TECHNOLOGY]))
+    latent, umap = (cells.obsm.get(name, nowhere) for name in (keys.LATENT, keys.UMAP))
+    corrected = cells.layers.get(keys.CORRECTED, cells.X)
+    return PlottedCells(cells.obs, cells.var, cells.X, corrected, latent, umap).draw(None, seed)
 
 
 def shown(figure: Figure) -> Any:

@@ -23,6 +23,8 @@ from cytovi_workflow.sheets.samples import Sample
 
 REMEMBERED = "cytovi_workflow"
 """In `uns`: which columns, layer and markers the model was given, for the calls that follow."""
+CATALOGUE, GATES = "populations", "gates"
+"""In `uns`: the table of clusters with their names, and the fitted gates as JSON."""
 COLUMNS = {"batch_key": keys.BATCH, "sample_key": keys.SAMPLE, "label_key": keys.LABEL}
 MOST_PANELS = 200
 
@@ -172,6 +174,15 @@ def refuse_raw(cells: AnnData) -> None:
         raise WorkflowError(
             f"The values look raw: they reach {top.max():,.0f}. Transform them first, with "
             "cw.pp.prepare, or name a layer that is transformed."
+        )
+
+
+def note_one_batch(adata: AnnData, cells: AnnData) -> None:
+    if keys.BATCH not in adata.obs and "batch_key" not in cells.uns[REMEMBERED]:
+        warnings.warn(
+            "adata.obs has no column 'batch', so all cells count as one batch. "
+            f"Name the column with batch_key: {some(adata.obs.columns, 30) or 'none'}.",
+            stacklevel=3,
         )
 
 

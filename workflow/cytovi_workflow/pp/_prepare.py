@@ -75,7 +75,7 @@ def ingest_cohort(samples: Sequence[Sample], config: Config, open_file: Opener) 
     cells = draw_subsample(events, members, sum(len(own.event) for own in events), seed=0)
     del cells.obs[keys.TOP_UP]
     if given := marker_classes(settings.rows, samples):
-        cells.var["marker_class"] = classes_of(cells.var_names, given)
+        cells.var[keys.MARKER_CLASS] = classes_of(cells.var_names, given)
     cells.uns["plan"], cells.uns["cleaning"] = summarise(plan.samples), step_table(records)
     cells.uns["ingest"] = RECORDS.dump_json(records).decode()
     return cells

@@ -49,7 +49,8 @@ def abundance_scores(
     """
     given = {"column": column, "test": test, "reference": reference, **settings}
     config = config_of(comparisons={"": given}, abundance=abundance, seed=seed)
-    require(adata, keys.LATENT, keys.LATENT_SD, keys.CORRECTED, made_by="cw.tl.integrate")
+    spread = [keys.LATENT_SD] * (config.abundance.score == "stock")
+    require(adata, keys.LATENT, keys.CORRECTED, *spread, made_by="cw.tl.integrate")
     cells = as_cohort(adata, sample_key=sample_key)
     sheet, _ = sheet_and_rows(cells.obs)
     rows = pd.Index(sheet[keys.SAMPLE]).get_indexer(cells.obs[keys.SAMPLE])

@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +14,7 @@ from cytovi_workflow.pp._cohort import (
     as_cohort,
     column,
     config_of,
+    note_one_batch,
     refuse_raw,
     subsample_of,
     write_back,
@@ -54,9 +54,14 @@ class Model:
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """Open a folder that :meth:`save` wrote, or a finished analysis's `results/model`."""
-        from cytovi_workflow.model.cohort_model import CohortModel
+        from cytovi_workflow.reference.mapped import MappedModel, load_model
 
-        return cls(CohortModel.load(folder))
+        if isinstance(fitted := load_model(Path(folder)), MappedModel):
+            raise WorkflowError(
+                f"{folder} is of an analysis that was mapped onto a reference, and holds a copy of "
+                "it. Pass the folder to cw.tl.map_reference."
+            )
+        return cls(fitted)
 
     def _cells(self, adata: AnnData, **given: Any) -> AnnData:
         """With the model's markers in its order, and its names for the panels."""
@@ -174,12 +179,7 @@ def integrate(
     named = {"batch_key": batch_key, "sample_key": sample_key, "label_key": label_key}
     cells = as_cohort(adata, **named, layer=layer, markers=markers)
     refuse_raw(cells)
-    if keys.BATCH not in adata.obs and "batch_key" not in cells.uns[REMEMBERED]:
-        warnings.warn(
-            "adata.obs has no column 'batch', so all cells count as one batch and nothing is "
-            f"corrected. Name the column with batch_key: {some(adata.obs.columns, 30) or 'none'}.",
-            stacklevel=2,
-        )
+    note_one_batch(adata, cells)
     for name in config.model.covariates:
         if blank := column(cells, name, "The covariate").isna().sum():
             raise WorkflowError(f"The covariate '{name}' is blank for {blank:,} cells.")
@@ -187,6 +187,8 @@ def integrate(
     from cytovi_workflow.model.fit import fit
 
     fitted = Model(fit(subsample_of(cells, config.subsample.cells, seed)[1], config.recipe))
-    adata.uns[REMEMBERED] = cells.uns[REMEMBERED]
+    later = {"cells": config.subsample.cells, "encoder_markers": config.model.encoder_markers}
+    told = (cells.uns[REMEMBERED] | later).items()
+    adata.uns[REMEMBERED] = {name: value for name, value in told if value is not None}
     fitted.apply(adata, outputs=outputs)
     return fitted

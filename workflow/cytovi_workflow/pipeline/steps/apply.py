@@ -8,6 +8,7 @@ from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.formats.h5ad_parts import read_with_layers
 from cytovi_workflow.model.device import choose_device
 from cytovi_workflow.populations.catalogue import read_catalogue
+from cytovi_workflow.populations.extending import Extender
 from cytovi_workflow.populations.finding import Populations
 from cytovi_workflow.populations.label_transfer import labeller_for
 from cytovi_workflow.reference.mapped import MappedModel, load_model
@@ -34,9 +35,8 @@ def run(
     fitted = load_model(model, choose_device(device))
     labeller = fitted.labeller if isinstance(fitted, MappedModel) else labeller_for
     assigner = Populations.model_validate_json(populations.read_bytes()) if populations else None
-    applier = Applier(
-        fitted, cohort, labeller(cohort, seed), assigner, read_catalogue(cell_types), outputs, seed
-    )
+    extender = Extender(cohort, labeller(cohort, seed), assigner, read_catalogue(cell_types), seed)
+    applier = Applier(fitted, extender, outputs, seed)
     for done, (name, source, target) in enumerate(
         zip(sheet.index[first : first + len(events)], events, samples, strict=True), 1
     ):

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cytovi_workflow.benchmark.figures import titled
+from cytovi_workflow.benchmark.figures import titled, variation
 from cytovi_workflow.benchmark.inputs import read_cells
 from cytovi_workflow.benchmark.predictive import DRAWS, agreement, variations
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
 from cytovi_workflow.reference.adapting import with_reference_markers
 from cytovi_workflow.reference.mapped import MappedModel, load_model
-from cytovi_workflow.report import style
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.sheets.tables import write_table
 
@@ -28,16 +27,9 @@ def run(subsample: Path, model: Path, table: Path, section: Path, total: int, se
     points = variations(cells[:, modelled].copy(), draws, latent.shape[1], seed)
     write_table(results := agreement(points), table)
 
-    figure, axes = style.panels(len(results), 2)
-    groups = titled(points).groupby(["method", "per"], sort=False)
-    for axis, ((method, per), own) in zip(axes, groups, strict=True):
-        look = {"s": 1, "alpha": 0.2} if per == "cell" else {"s": 10}
-        axis.scatter(own["measured"], own["predicted"], rasterized=True, **look)
-        axis.axline((0, 0), slope=1, color="black", linewidth=0.6, linestyle=":")
-        axis.set(title=f"{method}, per {per}", xlabel="Measured CV", ylabel="Predicted CV")
     with Section(section, "Posterior predictive check") as report:
         caption = f"Coefficients of variation (CV): the data against the mean of {DRAWS} draws."
-        report.figure("variation", figure, points, caption)
+        report.figure("variation", variation(points), points, caption)
         report.table("agreement", titled(results), "Agreement of predicted and measured CV.")
         report.method(
             f"The fit was checked by the coefficients of variation of {DRAWS} posterior predictive "

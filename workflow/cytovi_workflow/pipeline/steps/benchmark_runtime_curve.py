@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from cytovi_workflow.benchmark.figures import lines, titled
+from cytovi_workflow.benchmark.figures import runtime
 from cytovi_workflow.benchmark.integration_report import note_failures
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.sheets.tables import write_table
-
-MEASURES = {"seconds": "Seconds", "peak_mb": "Peak memory (MB)"}
 
 
 def run(measured: list[Path], table: Path, section: Path) -> None:
@@ -18,9 +16,6 @@ def run(measured: list[Path], table: Path, section: Path) -> None:
     write_table(results, table)
     with Section(section, "Runtime") as report:
         note_failures(report, results)
-        if len(done := titled(results[results["status"] == "ok"])):
-            axes = {"xlabel": "Cells", "xscale": "log", "yscale": "log"}
+        if (results["status"] == "ok").any():
             caption = "Wall time, without imports, and the peak memory of each method's process."
-            report.figure(
-                "runtime", lines(done, "cells", MEASURES, "method", **axes), results, caption
-            )
+            report.figure("runtime", runtime(results), results, caption)

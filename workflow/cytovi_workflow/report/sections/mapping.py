@@ -13,6 +13,7 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.populations.label_transfer import LABEL_NEIGHBOURS
 from cytovi_workflow.reference.adapting import FEWEST_CELLS
+from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.mapped import MappedModel
 from cytovi_workflow.report.plots import add_legend, dots, umap_by
 from cytovi_workflow.report.section import Section
@@ -78,7 +79,7 @@ def describe_markers(
     return table
 
 
-def _drift_figure(table: pd.DataFrame) -> Figure:
+def drift_figure(table: pd.DataFrame) -> Figure:
     figure, (left, right) = panels(2, size=(4, 3))
     places = np.arange(len(table))
     left.plot(
@@ -100,9 +101,9 @@ def _drift_figure(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _show_umap(section: Section, cells: AnnData, mapped: MappedModel, seed: int) -> None:
+def show_umap(section: Section, cells: AnnData, atlas: Atlas, seed: int) -> None:
     rows = np.random.default_rng(seed).permutation(cells.n_obs)[:SHOWN_CELLS]
-    atlas, points = mapped.atlas, cells.obsm[keys.UMAP][rows]
+    points = cells.obsm[keys.UMAP][rows]
     source = cells.obs[[keys.SAMPLE, keys.EVENT, keys.PREDICTED_LABEL, keys.NOVELTY]].iloc[rows]
     palette = colours(source[keys.PREDICTED_LABEL].cat.categories)
     figure, (left, right) = panels(2, size=(3.6, 3.4))
@@ -165,9 +166,9 @@ def describe_mapping(
             section.caution(f"{text} {some(list(names))}.")
     section.figure(
         "drift",
-        _drift_figure(drift),
+        drift_figure(drift),
         drift,
         "Drift is a sample's median distance from the reference's cells, relative to their own: "
         "at 1, it could be part of the reference.",
     )
-    _show_umap(section, cells, mapped, seed)
+    show_umap(section, cells, mapped.atlas, seed)
