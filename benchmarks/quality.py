@@ -30,7 +30,7 @@ from cytovi_workflow.simulate.design import crossed_design
 from cytovi_workflow.simulate.memory import simulate_cells
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
-CORRECTIONS = ["uncorrected", OURS, "harmony", "cycombine"]
+CORRECTIONS = ["uncorrected", OURS, "harmony", "cycombine", "cytonorm"]
 IMPUTERS = [OURS, "knn", "cytofmerge", "cycombine", "boosted_trees"]
 # Ten types would cost ten refits a seed. These are its three largest, from a centre in every task.
 HIPC_REMOVAL = {

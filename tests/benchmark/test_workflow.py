@@ -116,12 +116,11 @@ def test_replicates_vary_as_the_data_do(results, tmp_path):
     assert rows.loc["marker", "pearson"].min() > 0.9
 
 
-def test_one_batch_is_skipped_with_a_line_for_the_report(results, tmp_path):
+def test_one_batch_has_no_integration_benchmark(results, tmp_path):
     sheet = pd.read_csv(results.parent / "samples.tsv", sep="\t")
     sheet.drop(columns="batch").to_csv(tmp_path / "samples.tsv", sep="\t", index=False)
     (tmp_path / "simulated").symlink_to(results.parent / "simulated")
     (tmp_path / "config.yaml").write_text("samples: samples.tsv")
-    run_workflow(tmp_path, "--", "results/figures/benchmark_integration")
-    assert (
-        "one batch" in (tmp_path / "results/figures/benchmark_integration/section.json").read_text()
-    )
+    planned = run_workflow(tmp_path, "--dry-run").stdout
+    assert "results/report.html" in planned
+    assert "benchmark_integration" not in planned

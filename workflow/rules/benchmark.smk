@@ -93,30 +93,7 @@ rule benchmark_mario:
         " || : > {output:q}"
 
 
-if len({sample.batch for sample in SAMPLES}) < 2:
-
-    rule benchmark_skipped:
-        output:
-            section=figures(
-                "<results>/figures/benchmark_integration", "Benchmark: integration"
-            ),
-        log:
-            "<logs>/benchmark_skipped.log",
-        benchmark:
-            "<logs>/benchmarks/benchmark_skipped.tsv"
-        conda:
-            "../../envs/core.yaml"
-        threads: 1
-        resources:
-            **needs(500, 5),
-        params:
-            **step("benchmark_skipped"),
-        shell:
-            "{params.command} {log:q}"
-
-    SECTIONS += ["<results>/figures/benchmark_integration"]
-
-elif BENCHMARK.integration.methods:
+if INTEGRATION.finished or INTEGRATION.jobs or INTEGRATION.mario:
 
     rule benchmark_integration:
         input:

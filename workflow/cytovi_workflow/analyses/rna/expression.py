@@ -6,6 +6,7 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+import scanpy as sc
 from anndata import AnnData
 
 from cytovi_workflow.analyses.rna.genes import present
@@ -14,7 +15,7 @@ from cytovi_workflow.core.errors import WorkflowError
 
 COUNTS = "counts"
 LIBRARY_SIZE = 10_000
-MEAN_BINS = 20
+SAMPLED_CELLS = 30_000
 MIN_CELLS = 10
 
 
@@ -25,28 +26,21 @@ def _normalised(path: Path, rows: np.ndarray | slice) -> AnnData:
     cells = AnnData(values, var=pd.DataFrame(index=rna.var_names))
     if (values.data >= 0).all() and (values.data == values.data.round()).all():
         cells.layers[COUNTS] = values
+        # scanpy's normalize_total would first compile for seconds.
         depth = np.asarray(values.sum(axis=1)).clip(1)
         cells.X = values.multiply(LIBRARY_SIZE / depth).tocsr().log1p()
     return cells
 
 
-def _sums(cells: AnnData) -> pd.DataFrame:
-    values = cells.X.astype(float)
-    sums = {"sum": values, "squares": values.power(2), "detected": values != 0}
-    table = {name: np.ravel(matrix.sum(axis=0)) for name, matrix in sums.items()}
-    return pd.DataFrame(table | {"cells": cells.n_obs}, cells.var_names)
-
-
-def variable_genes(sums: pd.DataFrame, count: int) -> pd.Index:
-    """The genes whose dispersion stands out most among genes of a similar mean."""
-    if len(sums) <= count:
-        return sums.index
-    mean = sums["sum"] / sums["cells"]
-    variance = sums["squares"] / sums["cells"] - mean**2
-    dispersion = (variance / mean.abs().clip(1e-9)).where(sums["detected"] >= MIN_CELLS)
-    peers = dispersion.groupby(mean.rank(method="first") * MEAN_BINS // (len(mean) + 1))
-    score = (dispersion - peers.transform("mean")) / peers.transform("std")
-    return score.fillna(-np.inf).nlargest(count).index
+def _variable_genes(cells: AnnData, count: int) -> pd.Index:
+    if cells.n_vars <= count or not count:
+        return cells.var_names[:count]
+    detected = cells[:, cells.X.getnnz(axis=0) >= MIN_CELLS].copy()
+    if detected.n_vars <= count:
+        return detected.var_names
+    # Unlike the default flavour, this one does not assume that the values are logarithms.
+    table = sc.pp.highly_variable_genes(detected, flavor="cell_ranger", inplace=False)
+    return table["dispersions_norm"].set_axis(detected.var_names).nlargest(count).index
 
 
 def load_rna(
@@ -57,13 +51,15 @@ def load_rna(
 ) -> AnnData:
     """The given rows of each file in turn, in `count` variable genes and those `wanted`.
 
-    Files are read twice, so that only one is ever held with all its genes.
+    Files are read twice, so that only one is ever held whole.
     """
-    sums = [_sums(_normalised(path, own)) for path, own in zip(files, rows, strict=True)]
-    shared = sum(sums[1:], sums[0]).dropna()
-    if shared.empty:
+    share = SAMPLED_CELLS // len(files)
+    whole = (_normalised(path, own) for path, own in zip(files, rows, strict=True))
+    drawn = [cells[:: 1 + cells.n_obs // share].copy() for cells in whole]
+    shared = anndata.concat(drawn, index_unique="-")
+    if not shared.n_vars:
         raise WorkflowError("The CITE-seq samples share no gene name. Do some hold gene IDs?")
-    kept = variable_genes(shared, count).union(list(present(wanted, shared.index).values()))
+    kept = _variable_genes(shared, count).union(list(present(wanted, shared.var_names).values()))
     parts = [_normalised(path, own)[:, kept].copy() for path, own in zip(files, rows, strict=True)]
     if len({COUNTS in part.layers for part in parts}) > 1:
         raise WorkflowError(
