@@ -53,7 +53,7 @@ class Scatter:
         # not, nor does the edge at which the instrument's threshold cuts the debris off.
         below = np.sum(members & (np.abs(offset + FLANK) < 0.25))
         above = heights[peak : peak + round(FLANK / STEP) + 1].min() / heights[peak] * count
-        if heights[peak] == heights.max():
+        if heights[peak] == heights.max() and count > members.sum() / 4:
             stands_out = count > 2 * max(below, above / 1.5)
         else:
             stands_out = count - 2 * max(below, above) > SURE * np.sqrt(count)

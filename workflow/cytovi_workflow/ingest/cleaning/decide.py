@@ -25,9 +25,12 @@ def _previews(examples: Sequence[PlannedFile]) -> list[Cleaner]:
 
 def _smallest_cells(cleaners: Sequence[Cleaner]) -> float | None:
     """A blood that is nearly all granulocytes or blasts must not lose its lymphocytes as debris."""
-    sizes = [found[1] for found in map(steps.smallest_cells, cleaners) if found]
-    usual = float(np.floor(4 * np.quantile(sizes, 0.25, method="lower")) / 4) if sizes else 0
-    return usual if any(size > usual + ANOTHER_TYPE for size in sizes) else None
+    sizes = sorted(found[1] for found in map(steps.smallest_cells, cleaners) if found)
+    if not sizes:
+        return None
+    # The lower quartile, but not one file's word against several.
+    usual = sizes[max(len(sizes) // 4, len(sizes) > 2)]
+    return float(np.floor(4 * usual) / 4) if sizes[-1] > usual + ANOTHER_TYPE else None
 
 
 def _off_scale(examples: Sequence[PlannedFile]) -> tuple[str, ...]:
