@@ -62,8 +62,11 @@ def test_the_second_set_s_own_matrix_wins_unless_it_is_the_identity(tmp_path, ow
 
 def test_two_tubes_in_one_file_are_not_taken_for_one(tmp_path):
     channels = ["FS", "FL1:CD3", "FL2", "FL3"]
-    source = open_source(two_sets(tmp_path / "a.lmd", channels, channels))
-    np.testing.assert_array_equal(source.read(0, 50), FULL // 1024)
+    size = len(data_set(FULL, 32, channels, {"$NEXTDATA": "0" * 8}))
+    first = data_set(FULL // 2, 32, channels, {"$NEXTDATA": f"{size:08}"})
+    (tmp_path / "a.lmd").write_bytes(first + data_set(FULL, 32, channels, {}))
+    source = open_source(tmp_path / "a.lmd")
+    np.testing.assert_array_equal(source.read(0, 50), FULL // 2)
     assert "several data sets" in source.notes[0]
 
 

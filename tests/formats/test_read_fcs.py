@@ -207,6 +207,11 @@ def test_of_two_offsets_that_fit_the_one_after_text_wins(saved, stale, shift, la
     np.testing.assert_array_equal(read_fcs(path).X, VALUES)
 
 
+def test_a_stale_offset_does_not_win_by_being_exact(saved):
+    path = saved(fcs_bytes(DATA, KEYWORDS, header=(0, 1), text=(46, 46)) + b"settings" * 20)
+    np.testing.assert_array_equal(read_fcs(path).X, VALUES)
+
+
 @pytest.mark.parametrize(
     "supplement", [b"/$P1S/CD3/$P3B/16/", b"$P1S/CD3/$P3B/16/", b" |$P1S|CD3|$P3B|16|"]
 )

@@ -137,6 +137,7 @@ def test_the_order_of_rows_changes_nothing(tmp_path_factory, rows):
         ("donor,patient", ["a,1", "b,1"], ["a", "b"]),
         ("mouse_no,Animal", ["1,x", "2,y"], ["x", "y"]),
         ("patient", ["yes", "No"], [None, None]),
+        ("animal", ["mouse", "Mouse"], [None, None]),
         ("patient_age", ["40", "41"], [None, None]),
     ],
 )

@@ -11,7 +11,10 @@ DONOR_COLUMN = re.compile(
     r"(donor|patient|subject|participant|individual|volunteer|person|animal|mouse)"
     r"(id|identifier|no|nr|num|number|code|name)?|pid|ptid|patid|u?subjid"
 )
-YES_OR_NO = {"", "yes", "no", "y", "n", "true", "false"}
+NOBODY = re.compile(
+    r"|yes|no|y|n|true|false|patient|control|ctrl|healthy|case|donor|wt|ko|human|mouse|rat"
+)
+"""A column `patient` or `animal` that holds only these names a group, not individuals."""
 
 
 def one_spelling(names: Sequence[str], column: str) -> list[str]:
@@ -20,7 +23,7 @@ def one_spelling(names: Sequence[str], column: str) -> list[str]:
     for name in sorted(set(names)):
         parts = re.findall(r"\d+|[^\d\s_.-]+", name.casefold())
         alike[tuple(part.lstrip("0") for part in parts) or name].append(name)
-    spelling = {}
+    spelling: dict[str, str] = {}
     for spellings in alike.values():
         if len({name.casefold() for name in spellings}) > 1:
             raise WorkflowError(
@@ -39,7 +42,7 @@ def with_donors(sheet: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
         for name, cells in columns.items()
         if (name == DONOR or not any(columns.get(DONOR, [])))
         and DONOR_COLUMN.fullmatch(re.sub(r"[\W_]", "", name).casefold())
-        and not {cell.casefold() for cell in cells} <= YES_OR_NO
+        and not all(NOBODY.fullmatch(cell.casefold()) for cell in cells)
     }
     if not found:
         return columns

@@ -150,7 +150,8 @@ def read_sheet(
             )
         if ditto := [name for name, cell in zip(header, cells, strict=False) if cell in DITTO]:
             raise WorkflowError(
-                f"{path}, row {line}, has a ditto mark under '{ditto[0]}'. Write the value out."
+                f"{path}, row {line}, has a ditto mark under '{ditto[0]}'. "
+                "Write the value out, or remove the quote."
             )
         padded = cells + [""] * len(header)
         rows.append({name: cell for name, cell in zip(header, padded, strict=False) if name})

@@ -32,11 +32,12 @@ def _signal(detector: str) -> str:
 
 
 def is_one_acquisition(first: Keywords, second: Keywords) -> bool:
-    """Successive tubes in one file have the same detectors, where an LMD's two sets differ."""
+    """Successive tubes in one file have the same detectors and bits; an LMD's two sets differ."""
     coarse, full = _names(first, "N"), _names(second, "N")
     colours = {signal for signal in map(_signal, coarse) if signal.startswith("FL")}
     same_events = whole_number(first.get("$TOT")) == whole_number(second.get("$TOT"))
-    return same_events and coarse != full and bool(colours & set(map(_signal, full)))
+    differ = coarse != full or _names(first, "B") != _names(second, "B")
+    return same_events and differ and bool(colours & set(map(_signal, full)))
 
 
 def _spillover(first: Keywords, detectors: list[str]) -> str:

@@ -132,8 +132,9 @@ def locate_data(file: BinaryIO, size: int, segments: Segments, length: int, even
     def fitting(*spare: int) -> set[int]:
         return {b for b, end in segments.data if end - b + 1 - length in spare and fits(b)}
 
-    exact = fitting(0)
-    if len(both := exact or fitting(-1, 1)) > 1:
+    exact, both = fitting(0), fitting(-1, 0, 1)
+    # An offset beside an exact one only counts in another way.
+    if len(both) > 1 and not (len(exact) == 1 and max(both) - min(both) == 1):
         return _after_text(file, segments.text_end, both, event)
     spans = [(begin, end) for begin, _ in segments.data for _, end in segments.data if end]
     candidates = [
