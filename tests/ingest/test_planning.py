@@ -68,6 +68,13 @@ def test_cofactors_follow_the_gain_and_not_the_stated_range(planned, gain):
         assert set(cofactors(own).values()) == {500 * gain}
 
 
+def test_a_four_decade_file_too_small_to_fit_goes_by_its_range(planned):
+    columns = {name: values[:100].clip(1, 1e4) for name, values in flow_events().items()}
+    resaved = {name: values[1:] for name, values in columns.items()}
+    plan = planned(a=(columns, {f"$P{n}R": 10_000 for n in range(1, 7)}), b=resaved)
+    assert [set(cofactors(own).values()) for own in plan.samples.values()] == [{15}, {15}]
+
+
 def test_a_marker_has_one_cofactor_in_all_panels_and_given_ones_win(planned):
     dim = changed(0, lambda x: x * [1, 0.1, 0.1])
     other = changed(1, lambda x: x * [1, 0.1, 0.1]) | {"FL4-A:CD19": dim[MARKERS[0]][::-1]}
@@ -91,8 +98,15 @@ def test_a_references_cofactor_outranks_the_estimate(planned, tmp_path):
     stored = {"CD3": {"method": "arcsinh", "cofactor": 150, "technology": "flow"}}
     (tmp_path / "t.json").write_text(json.dumps(stored))
     settings = {"reference_transforms": str(tmp_path / "t.json")}
-    plan = planned(a=changed(0, lambda x: x * 10), settings=settings)
-    assert cofactors(plan.samples["a"]) == {"CD3": 150, "CD4": 5000, "CD8": 5000}
+    for transform in [{}, {"method": "arcsinh"}]:
+        plan = planned(a=changed(0, lambda x: x * 10), settings=settings | {"transform": transform})
+        assert cofactors(plan.samples["a"]) == {"CD3": 150, "CD4": 5000, "CD8": 5000}
+
+
+def test_an_estimate_moves_no_gate(planned):
+    gate = {"channel": "CD4", "min": 1, "transformed": True}
+    plan = planned(a=changed(0, lambda x: x * 10), settings={"cleaning": {"gates": [gate]}})
+    assert cofactors(plan.samples["a"]) == {"CD3": 5000, "CD4": 500, "CD8": 5000}
 
 
 def test_an_estimate_that_would_spoil_another_panel_is_not_used(planned):

@@ -1,6 +1,12 @@
+import os
+from types import SimpleNamespace
+
 import pandas as pd
 
+from cytovi_workflow.config.root import load_config
 from cytovi_workflow.formats.store import read_header
+from cytovi_workflow.pipeline.cohort_inputs import PLANS, CohortInputs
+from cytovi_workflow.sheets.samples import read_samples
 from instruments import float_file, flow_events
 from running import REPOSITORY, SNAKEMAKE, run_command, run_workflow
 
@@ -56,3 +62,24 @@ def test_a_module_ingests_again_when_the_plan_changes_and_not_for_a_class(tmp_pa
     assert read_header(events).transforms[0]["cofactor"] == 500
     assert "arcsinh (cofactor 5000) for CD3" in run(3, "CD8,state")
     assert read_header(events).transforms[0]["cofactor"] == 5000
+
+
+def test_files_are_planned_once_and_never_by_a_cluster_job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    float_file(tmp_path / "a.fcs", flow_events(1000))
+    (tmp_path / "s.csv").write_text("sample,file\na,a.fcs\n")
+    config, samples = load_config({"samples": "s.csv"}), read_samples(tmp_path / "s.csv")
+
+    def markers(is_main_process):
+        inputs = CohortInputs(config, samples, [], {}, "work", is_main_process)
+        return [c["name"] for c in inputs.plan(SimpleNamespace(key="a"))["channels"][3:]]
+
+    assert markers(True) == ["CD3", "CD4", "CD8"]
+    (stored,) = PLANS.iterdir()
+    written = stored.stat().st_ino
+    assert markers(True) and stored.stat().st_ino == written
+    before = (tmp_path / "a.fcs").stat()
+    float_file(tmp_path / "a.fcs", flow_events(1000, markers=["CD3", "CD4", "CD5"]))
+    os.utime(tmp_path / "a.fcs", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert markers(False) == ["CD3", "CD4", "CD8"]
+    assert markers(True) == ["CD3", "CD4", "CD5"]

@@ -16,6 +16,8 @@ LEAST_GAIN = 0.1
 """Log likelihood per event by which an estimate must beat the instrument's cofactor."""
 FEWEST_NEGATIVE, NOISE_WIDTHS, MEDIAN_OF_HALF_NORMAL = 0.02, 1.5, 0.6745
 SPLIT_COST = 0.4
+ANALOGUE_TOP = 20_000
+"""Older instruments have four decades, and their noise lies in the first."""
 OTHER_SCALE = 20
 """How far the typical estimate lies from the constant on an instrument with another range."""
 
@@ -71,8 +73,14 @@ def marker_cofactor(panels: Sequence[list[np.ndarray]], usual: float) -> float:
     return float(good[np.abs(np.log(good / usual)).argmin()])
 
 
-def instrument_cofactor(by_marker: Iterable[list[np.ndarray]], constant: float) -> float:
-    """The technology's constant, unless the markers show a scale of another size altogether."""
+def instrument_cofactor(
+    by_marker: Iterable[list[np.ndarray]], constant: float, top: float
+) -> float:
+    """The technology's constant, unless the values or the `top` of the range show another scale."""
     estimates = sorted(marker_cofactor([fits], constant) for fits in by_marker)
     typical = estimates[len(estimates) // 2] if estimates else constant
-    return typical if max(typical / constant, constant / typical) > OTHER_SCALE else constant
+    if max(typical / constant, constant / typical) > OTHER_SCALE:
+        return typical
+    if top < ANALOGUE_TOP:
+        return float(LADDER[np.abs(np.log(LADDER * 1000 / top)).argmin()])
+    return constant

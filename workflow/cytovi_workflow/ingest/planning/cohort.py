@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.channels import assign_channels, find_channel, row_problems
 from cytovi_workflow.ingest.cleaning.decide import decide
 from cytovi_workflow.ingest.labels import read_labels
@@ -45,6 +46,7 @@ class _Planner:
         self.spreads: dict[str, scale.Spread] = {}
         self.evidence: dict[str, spill.Evidence] = {}
         self.matched_rows: set[str] = set()
+        self.fixed_markers: set[str] = set()
         self.is_gated = False
 
     @contextmanager
@@ -94,7 +96,9 @@ class _Planner:
                 read_labels(Path(request.labels), source.n_events)
         for gate in request.cleaning.gates:
             with self._noting(name):
-                find_channel(channels, gate.channel)
+                gated = find_channel(channels, gate.channel)
+                if gate.transformed:  # An estimate would move the gate.
+                    self.fixed_markers.add(marker_key(gated.name))
 
     def _on_one_scale(self, names: list[str]) -> list[list[str]]:
         """Only a file's panel can say that it is meant to be on another scale."""
@@ -176,8 +180,8 @@ class _Planner:
         for names in groups:
             self._plan_values(names)
             fits = transforms.fit_examples(self._examples(names))
-            fitted.append(([plans[name] for name in names], fits))
-        transforms.set_cofactors(fitted)
+            fitted.append(([plans[name] for name in names], *fits))
+        transforms.set_cofactors(fitted, self.fixed_markers)
 
         for group in groups:
             for names in _grouped(group, lambda name: tuple(c.role for c in plans[name].channels)):

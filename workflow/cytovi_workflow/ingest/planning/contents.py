@@ -41,7 +41,7 @@ def leave_out_empty(file: PlannedFile) -> None:
     markers = [channel for channel in file.markers if channel.reason != BY_SHEET]
     is_constant = _is_constant(values)
     flat = [channel for channel in markers if is_constant[channel.column]]
-    if flat and source.can_seek:  # A rare antigen on a silent background may lie elsewhere.
+    if flat:  # A rare antigen on a silent background may lie elsewhere.
         is_constant &= _is_constant(source.read(0, min(source.n_events, EVENTS_TO_CONFIRM)))
     if len(flat) == len(file.markers):
         file.notes.append("Every marker has the same value in every event.")

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +36,12 @@ def set_given(plan: SamplePlan, request: Request, is_normalised: bool) -> None:
     own = settings.by_technology.get(plan.technology, Scale())
     method, cofactor = own.method or settings.method, own.cofactor or settings.cofactor
     inherited = {}
-    if request.reference_transforms and not (method or cofactor):
+    is_stated = bool(method or cofactor)
+    if request.reference_transforms:
         inherited = _inherited(request.reference_transforms, plan.technology)
-    if plan.technology == "citeseq" and is_normalised and not (method or cofactor):
+    if plan.technology == "citeseq" and is_normalised and not is_stated:
         method = "none"
         plan.notes.append("The proteins are already normalised, so they were not transformed.")
-    plan.default_cofactor = cofactor or 0
     for channel in plan.channels:
         default = "none" if channel.is_scatter else method or "arcsinh"
         chosen = channel.method or ("arcsinh" if channel.cofactor else default)
@@ -50,8 +50,10 @@ def set_given(plan: SamplePlan, request: Request, is_normalised: bool) -> None:
             channel.transform["cofactor"] = given
         elif chosen in ("logicle", "biexponential"):
             channel.transform |= getattr(settings, chosen).model_dump()
-        if not (channel.method or channel.cofactor):
-            channel.transform = dict(inherited.get(marker_key(channel.name), channel.transform))
+        theirs = inherited.get(marker_key(channel.name), channel.transform)
+        is_left = not (is_stated or channel.method or channel.cofactor)
+        if is_left or (channel.transform == OPEN and theirs["method"] == "arcsinh"):
+            channel.transform = dict(theirs)
 
 
 def reference_problem(plan: SamplePlan, request: Request) -> str | None:
@@ -74,7 +76,15 @@ def _estimated(plan: SamplePlan) -> list[Channel]:
     return [channel for channel in plan.antibodies if channel.is_raw and plan.is_fluorescence]
 
 
-def fit_examples(examples: Iterable[PlannedFile]) -> Fits:
+def _top_of_range(file: PlannedFile) -> float:
+    """Infinite where the file does not tell it, as after most converters."""
+    ceilings = file.source.ceilings
+    tops = sorted(ceilings.get(channel.column, (0, np.inf))[1] for channel in _estimated(file.plan))
+    return tops[len(tops) // 2] if tops and len(ceilings) > 0.8 * len(file.channels) else np.inf
+
+
+def fit_examples(examples: Sequence[PlannedFile]) -> tuple[float, Fits]:
+    """The instrument's cofactor, and how well each marker fits each cofactor."""
     fits = defaultdict(list)
     for file in examples:
         if channels := _estimated(file.plan):
@@ -82,30 +92,28 @@ def fit_examples(examples: Iterable[PlannedFile]) -> Fits:
         for channel in channels:
             if (fit := cofactors.likelihoods(values[:, channel.column])) is not None:
                 fits[marker_key(channel.name)].append(fit)
-    return fits
+    constant = cofactors.CONSTANTS[examples[0].technology]
+    top = min(map(_top_of_range, examples))
+    return cofactors.instrument_cofactor(fits.values(), constant, top), fits
 
 
-def set_cofactors(groups: Sequence[tuple[list[SamplePlan], Fits]]) -> None:
-    """A marker gets one cofactor in all panels of a technology that are on one scale."""
-    pooled: dict[tuple[str, float], dict[str, list[list[np.ndarray]]]]
-    pooled = defaultdict(lambda: defaultdict(list))
-    scales = []
-    for plans, fits in groups:
-        technology = plans[0].technology
-        usual = cofactors.instrument_cofactor(fits.values(), cofactors.CONSTANTS[technology])
-        scales.append((technology, usual))
+def set_cofactors(
+    groups: Sequence[tuple[list[SamplePlan], float, Fits]], fixed: Container[str]
+) -> None:
+    """A marker gets one cofactor in all groups with the same technology and instrument's cofactor.
+
+    The markers with the keys `fixed` keep the instrument's.
+    """
+    panels = defaultdict(list)
+    for plans, usual, fits in groups:
         for key, own in fits.items():
-            pooled[technology, usual][key].append(own)
-    chosen = {
-        scale: {key: cofactors.marker_cofactor(own, scale[1]) for key, own in fits.items()}
-        for scale, fits in pooled.items()
-    }
-    for (plans, _), scale in zip(groups, scales, strict=True):
+            if key not in fixed:
+                panels[plans[0].technology, usual, key].append(own)
+    chosen = {marker: cofactors.marker_cofactor(own, marker[1]) for marker, own in panels.items()}
+    for plans, usual, _ in groups:
         for plan in plans:
-            plan.default_cofactor = plan.default_cofactor or scale[1]
-            own = {
-                c.column: chosen.get(scale, {}).get(marker_key(c.name)) for c in _estimated(plan)
-            }
+            plan.default_cofactor = usual
             for channel in plan.channels:
                 if channel.transform == OPEN:
-                    channel.transform["cofactor"] = own.get(channel.column) or scale[1]
+                    marker = plan.technology, usual, marker_key(channel.name)
+                    channel.transform["cofactor"] = chosen.get(marker, usual)

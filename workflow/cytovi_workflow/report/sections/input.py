@@ -6,7 +6,7 @@ import pandas as pd
 
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.ingest import qc
-from cytovi_workflow.ingest.transforms import describe
+from cytovi_workflow.ingest.transforms import Description, describe
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input_figures as figures
 
@@ -87,14 +87,17 @@ def describe_channels(section: Section, records: qc.Records) -> None:
                 f"{some(names, 3)} had no spillover matrix and were taken as compensated."
             )
 
-    used: dict[str, set[str]] = defaultdict(set)
+    used: dict[str, list[Description]] = defaultdict(list)
     for record in records.values():
-        used[record.technology] |= {
-            describe(c.transform) for c in record.channels if c.role == "marker"
-        }
-    for technology, scales in used.items():
-        listed = ", ".join(sorted(scales)) if len(scales) <= 3 else "set per marker"
-        section.method(f"The transform of {technology} markers was {listed}.")
+        used[record.technology] += [c.transform for c in record.channels if c.role == "marker"]
+    for technology, transforms in used.items():
+        cofactors = sorted({one["cofactor"] for one in transforms if "cofactor" in one})
+        is_varied = len(cofactors) > 1
+        scales = {describe(one) for one in transforms if not (is_varied and "cofactor" in one)}
+        if is_varied:
+            span = f"from {cofactors[0]:g} to {cofactors[-1]:g}"
+            scales.add(f"arcsinh, with a cofactor for each marker ({span})")
+        section.method(f"The transform of {technology} markers was {' or '.join(sorted(scales))}.")
 
     left_out = channels[channels["role"].isin(["ignore", "unusable"])]
     if len(left_out):
