@@ -147,8 +147,8 @@ class Request(BaseModel, frozen=True):
 
     def once_planned(self) -> Self:
         """Without what only shapes the plan, so that an edit which leaves it reruns nothing."""
-        settled = {"panel": None, "rows": [], "reference_transforms": None}
-        return self.model_copy(update=settled | {"transform": Transform()})
+        settled = ("panel", "rows", "transform", "reference_transforms")
+        return type(self)(**{name: value for name, value in self if name not in settled})
 
 
 class IngestSettings(BaseModel, frozen=True):

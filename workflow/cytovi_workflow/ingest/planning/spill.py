@@ -146,10 +146,10 @@ def settle(
 ) -> dict[str, str]:
     """Treat alike the files with the same channels and matrix. Returns problems by sample."""
     by_matrix = defaultdict(list)
-    for name, found in evidence.items():
-        by_matrix[found.is_asked_for, found.compensator.matrix.tobytes()].append(name)
+    for name, one in evidence.items():
+        by_matrix[one.is_asked_for, one.compensator.matrix.tobytes()].append(name)
     overall = _was_applied(list(evidence.values()))
-    problems = {}
+    problems: dict[str, str] = {}
     for (is_asked_for, _), names in by_matrix.items():
         found = {name: evidence[name] for name in names}
         raw = [name for name, one in found.items() if _is_surely_raw(one.missing, one.pairs)]
