@@ -46,7 +46,7 @@ def test_results_return_to_the_instruments_scale(tmp_path):
         anndata.AnnData(
             obs=pd.DataFrame(obs).rename(index=str),
             var=pd.DataFrame(index=["CD3", "CD4", "CD8"]),
-            layers={"corrected": corrected},
+            layers={"corrected": corrected, "imputed": corrected / 2},
             obsm={"X_umap": -events.values},
         ).write_h5ad(tmp_path / f"{name}.h5ad")
 
@@ -76,3 +76,9 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     assert file.pnr_values == other.pnr_values
     top = np.maximum(file.as_array().max(0), other.as_array().max(0)).clip(0)
     assert ((top < file.pnr_values) & (file.pnr_values <= top + 2)).all()
+
+    settings = Export(layer="imputed", scatter_and_time=False)
+    export.run(both("h5ad"), both("h5"), [], sources, settings, tmp_path / "bare")
+    bare = read_fcs(tmp_path / "bare/a.fcs").to_df()
+    assert not {"FSC-A", "Time"} & set(bare)
+    np.testing.assert_allclose(bare["CD8_imputed"], -150 * np.sinh(0.5), 1e-6)

@@ -130,3 +130,14 @@ def test_expression_finds_the_markers_of_b_cells(small, method):
     changes = table.set_index("marker")["lfc_median"]
     assert set(changes.nlargest(2).index) == {"CD19", "HLA-DR"} and changes["CD3"] < -1
     assert cw.pl.fold_changes(table).get_xticklabels()[0].get_text() == changes.abs().idxmax()
+
+
+def test_a_failed_stain_stays_in_x_but_is_not_tested():
+    adata = cw.io.simulate_cells(12, 3, 1, events=200)
+    failed = (adata.obs["batch"] == "run1").to_numpy()
+    adata.X[failed, adata.var_names.get_loc("CD4")] = 0
+    cw.tl.integrate(adata, **SHORT)
+    assert not adata[failed, "CD4"].X.any()
+    result = cw.tl.compare(adata, "condition", populations="population")
+    measured = pd.DataFrame(result.summaries["population"].measured, columns=adata.var_names)
+    assert measured.sum().to_dict() == dict.fromkeys(adata.var_names, 12) | {"CD4": 8}

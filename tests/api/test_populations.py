@@ -83,5 +83,9 @@ def test_new_samples_are_mapped_onto_a_notebooks_reference(foreign, integrated, 
     drift = mapped.uns["drift"]
     np.testing.assert_allclose(cw.pl.drift(mapped)[0].lines[0].get_ydata(), drift["drift"])
     assert len(cw.pl.on_reference(mapped, tmp_path)[1].collections[1].get_offsets()) == len(new)
+    plain = cw.tl.map_reference(new, tmp_path, batch_key="run", mapping={"vote": "majority"})
+    for found, is_count in [(plain, True), (mapped, False)]:
+        votes = 20 * found.obs["label_confidence"]
+        assert np.allclose(votes, votes.round(), atol=1e-4) == is_count
     with pytest.raises(WorkflowError, match="not empty"):
         cw.io.write_reference(tmp_path, named, integrated[1])

@@ -17,7 +17,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pp._cohort import as_cohort, as_text
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.style import plain_log_ticks
+from cytovi_workflow.report.style import LOOK, plain_log_ticks
 
 
 def plotted(adata: AnnData, seed: int = 0) -> PlottedCells:
@@ -62,5 +62,9 @@ class Sketch(Section):
 
 @contextmanager
 def sketch() -> Iterator[Sketch]:
-    with mpl.rc_context():
+    # Not rc_context, which would also undo what a notebook sets as it draws its first figure.
+    own = {key: mpl.rcParams[key] for key in LOOK}
+    try:
         yield Sketch()
+    finally:
+        mpl.rcParams.update(own)

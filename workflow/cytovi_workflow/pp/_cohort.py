@@ -130,11 +130,12 @@ def _described(adata: AnnData, given: dict[str, Any], measured: np.ndarray) -> p
     return obs.set_axis(pd.RangeIndex(len(obs)).astype(str)) if obs.index.has_duplicates else obs
 
 
-def as_cohort(adata: AnnData, **given: Any) -> AnnData:
+def as_cohort(adata: AnnData, *, afresh: bool = False, **given: Any) -> AnnData:
     """The same cells in the same order, with only the markers, and the workflow's own columns.
 
     `given` are `batch_key`, `sample_key`, `label_key`, `layer` and `markers`. Those left out are
-    as `integrate` was told. The result's `uns` remembers them all.
+    as `integrate` was told. The result's `uns` remembers them all. A stain that `integrate`
+    found to have failed counts as not measured, unless the values are wanted `afresh`.
     """
     if not isinstance(adata, AnnData):
         raise TypeError(f"Expected an AnnData, not {type(adata).__name__}.")
@@ -151,13 +152,15 @@ def as_cohort(adata: AnnData, **given: Any) -> AnnData:
     values, var = narrowed(values), adata.var.iloc[columns].copy()
     if (infinite := np.isinf(values).any(axis=0)).any():
         raise WorkflowError(f"{some(var.index[infinite])} has infinite values.")
-    measured = ~np.isnan(values)
-    var[keys.BACKBONE] = measured.all(axis=0)
+    obs = _described(adata, given, ~np.isnan(values))
+    if keys.IMPUTED_SD in adata.layers and not afresh:
+        values = np.where(narrowed(matrix(adata, keys.IMPUTED_SD)) > 0, np.float32("nan"), values)
+    var[keys.BACKBONE] = ~np.isnan(values).any(axis=0)
     layers = [name for name in (keys.CORRECTED, keys.IMPUTED) if name in adata.layers]
     places = [name for name in (keys.LATENT, keys.LATENT_SD, keys.UMAP) if name in adata.obsm]
     return AnnData(
         values,
-        obs=_described(adata, given, measured),
+        obs=obs,
         var=var,
         layers={name: narrowed(matrix(adata, name)) for name in layers},
         obsm={name: np.asarray(adata.obsm[name]) for name in places},

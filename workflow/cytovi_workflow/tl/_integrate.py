@@ -66,7 +66,7 @@ class Model:
     def _cells(self, adata: AnnData, **given: Any) -> AnnData:
         """With the model's markers in its order, and its names for the panels."""
         layout, present = self._fitted.layout, adata.var_names.intersection(self.markers)
-        own = as_cohort(adata, markers=list(present) or self.markers, **given)
+        own = as_cohort(adata, afresh=True, markers=list(present) or self.markers, **given)
         values = own.to_df().reindex(columns=self.markers).astype("float32")
         if (lacking := values.loc[:, layout.backbone].isna().any()).any():
             raise WorkflowError(f"The model needs {some(lacking.index[lacking])} in every cell.")
@@ -104,6 +104,7 @@ class Model:
         wanted = config_of(outputs=outputs).outputs
         layers = fitted.layers(cells, wanted, fitted.inputs.recipe.seed)
         adata.obsm[keys.LATENT], adata.obsm[keys.LATENT_SD] = fitted.posterior(cells)
+        adata.layers.pop(keys.IMPUTED_SD, None)
         write_back(adata, cells, layers)
         reliability = fitted.reliability()[keys.RELIABILITY]
         adata.var[keys.RELIABILITY] = reliability.reindex(adata.var_names).to_numpy()
@@ -177,7 +178,7 @@ def integrate(
         outputs=outputs,
     )
     named = {"batch_key": batch_key, "sample_key": sample_key, "label_key": label_key}
-    cells = as_cohort(adata, **named, layer=layer, markers=markers)
+    cells = as_cohort(adata, afresh=True, **named, layer=layer, markers=markers)
     refuse_raw(cells)
     note_one_batch(adata, cells)
     for name in config.model.covariates:

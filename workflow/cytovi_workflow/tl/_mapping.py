@@ -58,7 +58,7 @@ def map_reference(
 
     config = checked(annotation, mapping=mapping, outputs=outputs, seed=seed)
     named = {"batch_key": batch_key, "sample_key": sample_key, "layer": layer, "markers": markers}
-    given, folder = _cohort.as_cohort(adata, **named), Path(reference).expanduser()
+    given, folder = _cohort.as_cohort(adata, afresh=True, **named), Path(reference).expanduser()
     _cohort.refuse_raw(given)
     _cohort.note_one_batch(adata, given)
     atlas, frozen = Atlas.load(folder), CohortModel.load(folder)

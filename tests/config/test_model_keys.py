@@ -1,4 +1,4 @@
-"""Keys whose effect no other test sees: each must do what the reference says of it."""
+"""Keys of the model and the simulator: each must do what the reference says of it."""
 
 import numpy as np
 import pandas as pd
