@@ -27,6 +27,8 @@ class Applier:
         self, piece: Events, rows: np.ndarray, described: pd.DataFrame, seed: int
     ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
         values, known = widen(piece, self.model.layout.markers), self.cells.obs
+        # A failed stain has values in the file, but none in the subsample.
+        values[:, np.isnan(self.cells.X[rows[0]])] = np.nan
         latent, layers = self.model.express(values, known.iloc[rows[:1]], self.outputs, seed)
         obs = described.take(np.zeros(len(values), dtype=int)).reset_index(drop=True)
         obs[keys.EVENT] = piece.event

@@ -16,6 +16,8 @@ from cytovi_workflow.model.correction.curves import Curves, column_quantiles
 LEVELS = np.array([0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97], dtype=np.float32)
 # States and stiffness of each round. Few states are found alike in batches that lie far apart.
 ROUNDS = ((8, 3.0), (8, 3.0), (12, 1.0), (12, 1.0), (16, 0.3), (20, 0.3), (24, 0.1), (24, 0.1))
+# Fine states cut a continuum, and cannot see a shift along it. This many coarse ones join them.
+COARSE = 5
 REWEIGHTINGS = 3
 CELLS_PER_STATE = 60
 # A sample is believed by half in a state where it has this many cells.
@@ -71,6 +73,11 @@ class Profiles:
     worth: np.ndarray
     """In well-filled samples."""
 
+    def beside(self, other: "Profiles", weight: float) -> "Profiles":
+        theirs = other.quantiles, other.cells, weight * other.worth
+        pairs = zip((self.quantiles, self.cells, self.worth), theirs, strict=True)
+        return Profiles(*(np.concatenate(pair, axis=1) for pair in pairs))
+
 
 def _typical_cells(plan: Comparison, points: np.ndarray, state: np.ndarray) -> np.ndarray:
     """Leave out a sample's cells in a state where they are unlike the rest of its batch's."""
@@ -107,6 +114,13 @@ def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.nd
     shape = (units, states, -1, values.shape[1])
     parts = np.nan_to_num(quantiles), counts.clip(1), worth.astype(np.float32)
     return Profiles(*(part.reshape(shape) for part in parts))
+
+
+def _profiles(
+    plan: Comparison, values: np.ndarray, points: np.ndarray, states: int, seed: int
+) -> Profiles:
+    state = find_states(points, states, seed).assign(points)[1]
+    return profile(plan, values, state, _typical_cells(plan, points, state))
 
 
 def anchored(plan: Comparison, worth: np.ndarray, others: float = 1) -> np.ndarray:
@@ -179,8 +193,10 @@ def fit_curves(
         points = as_points(moved, ranges)[:, encoded]
         if not index:
             points = roughly_aligned(plan, points)
-        state = find_states(points, states, seed + index).assign(points)[1]
-        found = profile(plan, values, state, _typical_cells(plan, points, state))
+        found = _profiles(plan, values, points, states, seed + index)
+        if states > 2 * COARSE:
+            coarse = _profiles(plan, values, points, COARSE, seed + index)
+            found = found.beside(coarse, weight=states / COARSE)
         # A zero stays where it is, so it says nothing of the curve.
         free = ~curves.counted[group] | (found.quantiles > 0)
         trust = np.ones_like(found.worth)
