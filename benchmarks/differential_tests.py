@@ -1,7 +1,8 @@
 """False discoveries under random groupings of real donors, for every kind of design.
 
-python benchmarks/differential_tests.py CACHE_FOLDER [--groupings 200] [--data krieg_pd1 rapid_gbm]
+python benchmarks/differential_tests.py ANALYSIS_FOLDER [--groupings 200] [--da-clusters 30]
 
+The folder holds a finished analysis with a file a donor, such as that of krieg_pd1 or rapid_gbm.
 No public cohort here has visits. A donor's visit is therefore a sixth of its own cells plus a sixth
 of a random other donor's, which gives the visits real, uneven noise. Survival times are random.
 """
@@ -14,15 +15,14 @@ import numpy as np
 import pandas as pd
 import spike_ins
 
+import cytovi_workflow as cw
 from cytovi_workflow.analyses.differential.da_clusters import da_clusters
-from cytovi_workflow.analyses.differential.design import designs
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
-from cytovi_workflow.analyses.differential.regression import false_discovery_rate
-from cytovi_workflow.analyses.differential.sample_tests import abundance, state
+from cytovi_workflow.analyses.differential.results import Tests
 from cytovi_workflow.analyses.differential.scores import region_scorer
 from cytovi_workflow.config.differential import Abundance, Comparison
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.populations.summary import Summary
+from cytovi_workflow.pp._summaries import summarised
 
 FDR, PARTS = 0.05, 6
 CHANGE = {"column": "visit", "interaction": {"column": "arm"}}
@@ -49,19 +49,16 @@ DESIGNS = {
 
 
 def in_parts(cells, rng):
-    """A summary with `PARTS` rows per file."""
-    part = cells.obs["sample"].cat.codes.to_numpy(int) * PARTS + rng.integers(
-        PARTS, size=len(cells)
-    )
-    cluster = cells.obs["cluster"].to_numpy()
-    summary = Summary.empty(part.max() + 1, np.unique(cluster), cells.var_names)
-    for row in np.unique(part):
-        summary.add(row, cluster[part == row], cells.X[part == row])
-    return summary
+    """Each level's summary, with `PARTS` rows per file."""
+    split, file = cells.copy(), cells.obs["sample"].cat.codes.to_numpy(int)
+    part = rng.permutation(len(file)) % PARTS
+    split.obs["sample"] = (file * PARTS + part).astype(str)
+    sheet, summaries = summarised(split, None)
+    return np.array(sheet["sample"], int), summaries
 
 
 def cohort(parts, batches, arms, visits, missed, rng):
-    """A sheet whose columns mean nothing, and its summary."""
+    """A sheet whose columns mean nothing, and its summaries."""
     donors, rows, mixing = rng.permutation(len(batches))[: sum(arms)], [], []
     for donor, arm in zip(donors, np.repeat(range(len(arms)), arms), strict=True):
         about = {"donor": donor, "batch": batches[donor], "panel": "", "arm": arm}
@@ -73,67 +70,54 @@ def cohort(parts, batches, arms, visits, missed, rng):
             other = rng.choice(np.flatnonzero(batches == batches[donor]))
             own = [donor * PARTS + visit, other * PARTS + 3 + visit]
             chosen = own if visits > 1 else donor * PARTS + np.arange(PARTS)
-            mixing.append(np.isin(range(len(parts.events)), chosen))
-    sums = {
-        name: np.tensordot(mixing, getattr(parts, name), 1)
-        for name in ("events", "counts", "sums", "squares")
-    }
-    summary = replace(parts, measured=np.ones((len(rows), len(parts.markers)), bool), **sums)
-    return pd.DataFrame(rows).astype(str).to_dict("list"), summary
+            mixing.append(np.isin(parts[0], chosen))
+    summaries = {}
+    for level, one in parts[1].items():
+        names = ["events", "counts", "sums", "squares"]
+        sums = {name: np.tensordot(mixing, getattr(one, name), 1) for name in names}
+        summaries[level] = replace(one, measured=one.measured[[0] * len(rows)], **sums)
+    return pd.DataFrame(rows).astype(str).to_dict("list"), summaries
 
 
-def any_called(tables):
-    return (false_discovery_rate(pd.concat(tables, ignore_index=True)["p"]) <= FDR).any()
-
-
-def null(cells, count, rng):
-    parts, batches = (
-        in_parts(cells, rng),
-        cells.obs.groupby("sample", observed=True)["batch"].first(),
-    )
-    for name, (*shape, asked) in DESIGNS.items():
-        made = 0
-        while made < count:
-            sheet, summary = cohort(parts, batches.to_numpy(), *shape, rng)
-            try:
-                found = designs(sheet, Comparison(**asked))
-            except WorkflowError:
-                continue
-            made += 1
-            yield {
-                "design": name,
-                "abundance": any_called(
-                    abundance(one, summary.counts, summary.events) for one in found
-                ),
-                "state": any_called(state(one, summary) for one in found),
-            }
+def null(cells, shape, asked, count, rng):
+    """Per grouping, whether a table of any level has a discovery."""
+    parts = in_parts(cells, rng)
+    batches = cells.obs.groupby("sample", observed=True)["batch"].first().to_numpy()
+    while count:
+        sheet, summaries = cohort(parts, batches, *shape, rng)
+        try:
+            tests = Tests(sheet, Comparison(**asked), summaries)
+        except WorkflowError:
+            continue
+        count, tests.overall = count - 1, None
+        yield [(tests.distinct(one)["fdr"] <= FDR).any() for one in (tests.shares, tests.states)]
 
 
 def null_of_da_clusters(cells, count, rng):
     file = cells.obs["sample"].cat.codes.to_numpy()
-    regions = Neighbourhoods.of_cells(cells.obsm["mean"], file, file.max() + 1, seed=0)
+    regions = Neighbourhoods.of_cells(cells.obsm["X_CytoVI"], file, file.max() + 1, seed=0)
     for _ in range(count):
         design, scorer = (
             spike_ins.random_groups(cells, False, rng).design,
             region_scorer(regions.counts),
         )
-        yield any_called([da_clusters([design], regions, scorer, Abundance(permutations=40), 0)[1]])
+        table = da_clusters([design], regions, scorer, Abundance(permutations=40), 0)[1]
+        yield (table["fdr"] <= FDR).any()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cache", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("analysis", type=Path)
     parser.add_argument("--groupings", type=int, default=200)
-    parser.add_argument("--data", nargs="+", default=["krieg_pd1", "rapid_gbm"])
+    parser.add_argument("--designs", nargs="*", choices=DESIGNS, default=list(DESIGNS))
     parser.add_argument("--da-clusters", type=int, default=0, help="groupings; a second each")
     options = parser.parse_args()
-    for data in options.data:
-        cells, rng = spike_ins.load(data, options.cache), np.random.default_rng(0)
-        rates = (
-            pd.DataFrame(null(cells, options.groupings, rng)).groupby("design", sort=False).mean()
-        )
-        print(f"Share of random groupings of {data} with any discovery at FDR {FDR}\n{rates}\n")
-        if options.da_clusters:
-            print(
-                "DA clusters:", np.mean(list(null_of_da_clusters(cells, options.da_clusters, rng)))
-            )
+    cells = cw.io.read_results(options.analysis, samples="all")
+    print(f"Share of random groupings with any discovery at FDR {FDR}: abundance, state")
+    for name in options.designs:
+        (*shape, asked), rng = DESIGNS[name], np.random.default_rng(0)
+        rates = np.mean(list(null(cells, shape, asked, options.groupings, rng)), axis=0)
+        print(f"{name}: {rates[0]:.3f}, {rates[1]:.3f}", flush=True)
+    if options.da_clusters:
+        found = null_of_da_clusters(cells, options.da_clusters, np.random.default_rng(0))
+        print(f"DA clusters: {np.mean(list(found)):.3f}")

@@ -1,4 +1,4 @@
-"""Real cells with planted differences, for the benchmarks of abundance scores and tests.
+"""Real cells with planted differences, for the benchmark of abundance scores.
 
 The model is fitted once per data set: it never sees a grouping. Populations are defined without
 it: the authors' gates where there are any, else Leiden clusters of the measured values.
@@ -23,20 +23,18 @@ SIZES = [0.005, 0.01, 0.02, 0.05, 0.1]
 COMPARISON = Comparison(column="group", test="1", reference="0")
 tasks.TASKS |= {
     "krieg_pd1": replace(tasks.KRIEG, cells_per_file=20_000),
-    "rapid_gbm": tasks.Task("rapid_gbm", 5000),
     "hipc_tcell": replace(tasks.HIPC, samples=".*"),
 }
 
 
 def load(name: str, cache: Path) -> anndata.AnnData:
-    """The data set with its posterior, clusters and populations, kept in `cache`."""
+    """The data set with its posterior and populations, kept in `cache`."""
     if (path := cache / f"{name}.h5ad").exists():
         return anndata.read_h5ad(path)
     from cytovi_workflow.model.fit import fit
 
     cells = tasks.load(name)
     cells.obsm["mean"], cells.obsm["sd"] = fit(cells, Recipe()).posterior(cells)
-    cells.obs["cluster"] = leiden(cells.obsm["mean"], Clustering(), 0)
     if "label" in cells.obs:
         cells.obs["population"] = cells.obs["label"].cat.codes
     else:

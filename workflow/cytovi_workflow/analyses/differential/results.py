@@ -69,7 +69,9 @@ def _with_rate(table: pd.DataFrame, tree: Tree, p: str) -> None:
     table.insert(table.columns.get_loc(p) + 1, f"fdr{p[1:]}", pd.concat(rates) if rates else np.nan)
 
 
-class _Tests:
+class Tests:
+    """Each method that takes a design gives its tests at all levels, by node of the tree."""
+
     def __init__(
         self, sheet: Sheet, comparison: Comparison, summaries: Mapping[str, Summary]
     ) -> None:
@@ -143,7 +145,7 @@ class _Tests:
 
 def compare(sheet: Sheet, comparison: Comparison, summaries: Mapping[str, Summary]) -> Result:
     """`summaries` has each level's populations, with one row per sample of the sheet."""
-    tests = _Tests(sheet, comparison, summaries)
+    tests = Tests(sheet, comparison, summaries)
     shares = tests.distinct(tests.shares)
     shares = tests.named(shares.assign(explained_by=tests.explained_by(shares)))
     of_parent = tests.each_contrast(tests.shares_of_parent)
