@@ -44,7 +44,7 @@ def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
 
 
 def _title(name: object) -> str:
-    return fill(short(name, 50), 26)
+    return fill(short(name, 56).replace("(cluster ", "(cluster\N{NO-BREAK SPACE}"), 26)
 
 
 def _by_group(axis: Any, rows: pd.DataFrame, palette: Mapping[str, str], paired: bool) -> None:

@@ -20,7 +20,7 @@ def spoken(row: pd.Series) -> str:
     name = "unassigned cells" if row["name"] == UNASSIGNED else row["name"]
     if row[LEVEL] == CLUSTER:
         number = f"cluster {row[POPULATION]}"
-        return number if name == row[POPULATION] else f"{name} ({number})"
+        return number if name == row[POPULATION] else f"{name.removesuffix(f' ({number})')} ({number})"
     return {LABEL: f"cells labelled {name}", LINEAGE: f"{name} as a whole"}.get(row[LEVEL], name)
 
 
@@ -76,7 +76,7 @@ def _sentence(text: str, fdr: float) -> str:
         if text.split()[0].rstrip(",").islower() and "-" not in text[:3]
         else text[0]
     )
-    return f"{start}{text[1:]} (FDR {fdr:.1g})."
+    return f"{start}{text[1:]} (FDR {fdr:.2g})."
 
 
 def _counted(table: pd.DataFrame, what: str, fdr: float) -> str:
@@ -141,5 +141,5 @@ def findings(result: Result) -> list[str]:
     for _, row in called.head(MOST_STATES).iterrows():
         subject = f"{row['marker']}{' (partly imputed)' * row['imputed']} in {spoken(row)}"
         text = _statement(subject, False, designs[row["contrast"]], row, "mean")
-        found.append(f"{text} (FDR {row['fdr']:.1g}).")
+        found.append(f"{text} (FDR {row['fdr']:.2g}).")
     return found
