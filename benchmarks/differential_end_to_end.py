@@ -29,9 +29,11 @@ from cytovi_workflow.pp._summaries import summarised
 DONORS, PURITY = 6, 0.25
 FLOWSOM = """
 import sys, anndata, flowsom, numpy
-cells = anndata.AnnData(numpy.load(sys.argv[1]))
-found = flowsom.FlowSOM(cells, xdim=10, ydim=10, n_clusters=40, seed=int(sys.argv[2]))
-numpy.save(sys.argv[1], found.get_cell_data().obs["metaclustering"].to_numpy(int))
+values, found = numpy.load(sys.argv[1]), []
+for seed in range(int(sys.argv[2])):
+    fitted = flowsom.FlowSOM(anndata.AnnData(values), xdim=10, ydim=10, n_clusters=40, seed=seed)
+    found.append(fitted.get_cell_data().obs["metaclustering"].to_numpy(int))
+numpy.save(sys.argv[1], found)
 """
 
 
@@ -48,11 +50,11 @@ def gated_cells(name):
     return cells, power.gates(name).to_numpy()[cells.obs["event"]]
 
 
-def flowsom(python, values, seed):
+def flowsom(python, values, seeds):
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, values)
         subprocess.run(
-            [python, "-c", FLOWSOM, file.name, str(seed)], check=True, capture_output=True
+            [python, "-c", FLOWSOM, file.name, str(seeds)], check=True, capture_output=True
         )
         return np.load(file.name)
 
@@ -115,13 +117,9 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for name in power.LABELS:
         (unnamed, gates), rows = gated_cells(name), []
-        for seed in range(options.seeds):
+        for seed, theirs in enumerate(flowsom(options.flowsom_python, unnamed.X, options.seeds)):
             cw.tl.populations(cells := unnamed.copy(), seed=seed)
-            theirs, rng = (
-                flowsom(options.flowsom_python, cells.X, seed),
-                np.random.default_rng(seed),
-            )
-            rows += measure(cells, gates, theirs, options.trials, rng)
+            rows += measure(cells, gates, theirs, options.trials, np.random.default_rng(seed))
         table = pd.DataFrame(rows)
         print(name, table.pivot_table("hit", "what", "tool").round(3), sep="\n")
         print(

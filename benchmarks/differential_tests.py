@@ -79,10 +79,8 @@ def cohort(parts, batches, arms, visits, missed, rng):
     return pd.DataFrame(rows).astype(str).to_dict("list"), summaries
 
 
-def null(cells, shape, asked, count, rng):
+def null(parts, batches, shape, asked, count, rng):
     """Per grouping, whether a table of any level has a discovery."""
-    parts = in_parts(cells, rng)
-    batches = cells.obs.groupby("sample", observed=True)["batch"].first().to_numpy()
     while count:
         sheet, summaries = cohort(parts, batches, *shape, rng)
         try:
@@ -113,10 +111,12 @@ if __name__ == "__main__":
     parser.add_argument("--da-clusters", type=int, default=0, help="groupings; a second each")
     options = parser.parse_args()
     cells = cw.io.read_results(options.analysis, samples="all")
+    parts = in_parts(cells, np.random.default_rng(0))
+    batches = cells.obs.groupby("sample", observed=True)["batch"].first().to_numpy()
     print(f"Share of random groupings with any discovery at FDR {FDR}: abundance, state")
     for name in options.designs:
         (*shape, asked), rng = DESIGNS[name], np.random.default_rng(0)
-        rates = np.mean(list(null(cells, shape, asked, options.groupings, rng)), axis=0)
+        rates = np.mean(list(null(parts, batches, shape, asked, options.groupings, rng)), axis=0)
         print(f"{name}: {rates[0]:.3f}, {rates[1]:.3f}", flush=True)
     if options.da_clusters:
         found = null_of_da_clusters(cells, options.da_clusters, np.random.default_rng(0))

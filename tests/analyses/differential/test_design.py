@@ -60,7 +60,7 @@ def test_confounding_with_batch_is_refused_with_the_cross_table():
 def test_one_batch_per_patient_is_not_confounding():
     found = design(samples(group="a a a b b b", batch="1 2 3 4 5 6"))
     assert "batch" not in found.terms
-    assert "Not adjusted for batch" in found.notes[0]
+    assert "Not adjusted for batch" in found.notes[-1]
     one_run = samples(group="a a a b b b b b b b", batch="0 0 0 1 2 3 4 5 6 7")
     assert "cannot be told from 'batch'" in problem(one_run)
 
@@ -185,7 +185,7 @@ def test_a_dash_beside_controls_or_numbers_is_a_blank():
     found = design(cohort, test="case", covariates="age")
     assert found.rows.tolist() == list(range(7))
     assert "with no 'age': 's7'" in found.notes[0]
-    assert "1 samples, of '-'" in found.notes[1]
+    assert "1 samples, of '-'" in found.notes[-1]
 
 
 @pytest.mark.parametrize("slip", ["tumuor", "tumor", "tummour", "tumoir", "tum our", "control"])
@@ -203,7 +203,7 @@ def test_a_misspelt_level_is_refused(slip):
 def test_labels_that_differ_in_one_sign_are_no_misspelling(levels):
     test, reference, rare = levels.split()
     found = design(samples(group=f"{test} {reference} " * 3 + rare), test=test, reference=reference)
-    assert f"of '{rare}'" in found.notes[0]
+    assert f"of '{rare}'" in found.notes[-1]
 
 
 def test_panels_and_technologies_are_taken_from_the_files():
@@ -250,6 +250,12 @@ TRIAL = samples(
             "A positive effect means that post minus pre is greater in drug than in placebo, in 8 "
             "donors (pre, placebo: 4; post, placebo: 4; pre, drug: 4; post, drug: 4), paired by "
             "donor, with no covariates.",
+        ),
+        (
+            {"formula": "~ arm * visit", "term": "arm:visit", "within": {"batch": "all"}},
+            "A positive effect means that post minus pre is greater in drug than in placebo, in 8 "
+            "donors (pre, placebo: 4; post, placebo: 4; pre, drug: 4; post, drug: 4), where batch "
+            "is all, paired by donor, with no covariates.",
         ),
         (
             {"formula": "~ arm * visit + age", "term": "arm"},

@@ -59,6 +59,8 @@ class Participants:
         """A `paired_by` column whose sets are too large or too few to be the replicates."""
         for name, variable in question.variables.items():
             self._keep(np.isfinite(variable.values[self.rows]), f"with no '{name}'")
+        if not paired_by and list(self.donors) == sheet[SAMPLE] != sheet.get(DONOR):
+            self.notes.append("The sheet names no donors, so each sample counts as one.")
         if paired_by:
             self._pair_by(paired_by)
         if not self.pairing and question.tested and self._varies_within_blocks():

@@ -159,7 +159,14 @@ def _of_formula(columns: Columns, comparison: Comparison) -> Question:
             variables[name] = columns.covariate(name, comparison.reference)
         return name
 
-    terms = [tuple(map(variable, term)) for term in parse(comparison.formula or "")]
+    def is_steady(name: str) -> bool:
+        """Puts the visit before the arm, so that a contrast reads as a change in each arm."""
+        donors = columns.sheet.get(DONOR, columns.sheet[SAMPLE])
+        pairs = set(zip(donors, map(str, variables[name].values), strict=True))
+        return len(pairs) == len(set(donors))
+
+    parsed = parse(comparison.formula or "")
+    terms = [tuple(sorted(map(variable, term), key=is_steady)) for term in parsed]
     asked = [set(map(variable, term)) for term in parse(comparison.term or "")]
     tested = [term for term in terms if [set(term)] == asked]
     if not tested:

@@ -6,12 +6,27 @@ import numpy as np
 
 from cytovi_workflow.analyses.differential.questions import Question
 from cytovi_workflow.analyses.differential.units import Design
+from cytovi_workflow.sheets.levels import as_number
 
 ANY_DIFFERENCE = "any difference"
 
 
 def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def spoken_factors(design: Design) -> dict[str, list[str]]:
+    """The tested columns' levels for a sentence, in which a bare number would mean nothing."""
+    return {
+        column: [level if as_number(level) is None else f"{column} {level}" for level in levels]
+        for column, levels in design.factors.items()
+    }
+
+
+def two_groups(design: Design) -> list[str]:
+    """The reference and the test of a plain contrast, for a sentence."""
+    factors = list(spoken_factors(design).values())
+    return design.groups if factors[1:] else factors[0]
 
 
 def _part(column: str, levels: Sequence[str]) -> str:
@@ -46,11 +61,14 @@ def _what(design: Design, question: Question) -> str:
             f"{int(design.survival.event.sum())} events"
         )
     sizes = design.donors_in_groups(np.ones((1, len(design.donor)), bool))[0]
-    (column, levels), *others = (item for item in design.factors.items() if len(item[1]) != 1)
+    (column, levels), *others = (
+        item for item in spoken_factors(design).items() if len(item[1]) != 1
+    )
     if levels and not others:
+        reference, test = two_groups(design)
         return (
-            f"A positive effect is higher in {design.groups[1]} ({sizes[1]} donors) than in "
-            f"{design.groups[0]} ({sizes[0]} donors)"
+            f"A positive effect is higher in {test} ({sizes[1]} donors) than in "
+            f"{reference} ({sizes[0]} donors)"
         )
     if not others:
         return f"Effects are {design.name}, in {donors} donors"

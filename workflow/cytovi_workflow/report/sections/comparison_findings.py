@@ -7,7 +7,7 @@ from cytovi_workflow.analyses.differential.hierarchy import LEVEL
 from cytovi_workflow.analyses.differential.results import Result
 from cytovi_workflow.analyses.differential.sample_tests import POPULATION
 from cytovi_workflow.analyses.differential.units import Design
-from cytovi_workflow.analyses.differential.wording import joined
+from cytovi_workflow.analyses.differential.wording import joined, spoken_factors, two_groups
 from cytovi_workflow.core.keys import CLUSTER, LABEL, LINEAGE, UNASSIGNED
 
 MOST_SHARES = 5
@@ -20,7 +20,9 @@ def spoken(row: pd.Series) -> str:
     name = "unassigned cells" if row["name"] == UNASSIGNED else row["name"]
     if row[LEVEL] == CLUSTER:
         number = f"cluster {row[POPULATION]}"
-        return number if name == row[POPULATION] else f"{name.removesuffix(f' ({number})')} ({number})"
+        return (
+            number if name == row[POPULATION] else f"{name.removesuffix(f' ({number})')} ({number})"
+        )
     return {LABEL: f"cells labelled {name}", LINEAGE: f"{name} as a whole"}.get(row[LEVEL], name)
 
 
@@ -48,9 +50,9 @@ def _statement(subject: str, plural: bool, design: Design, row: pd.Series, measu
             f"{subject} {goes} with a {'higher' if is_up else 'lower'} {design.name}: "
             f"hazard ratio {ratio:.2g} per standard deviation"
         )
-    compared = [sides for sides in design.factors.values() if len(sides) != 1]
+    compared = [sides for sides in spoken_factors(design).values() if len(sides) != 1]
     if design.slope is None and len(design.groups) == 2:
-        reference, test = design.groups
+        reference, test = two_groups(design)
         return (
             f"{subject} {verb} {'higher' if is_up else 'lower'} in {test} than in {reference}: "
             f"{mean('test')} against {mean('reference')}"
