@@ -67,7 +67,8 @@ def test_a_disk_that_fills_during_a_write(tmp_path, undisturbed):
     for written in ("results/work/events", "results/samples"):
         # Only this run sees the small disk, which holds some of the files but not all.
         # Snakemake removes empty folders, and could not remove this one: hence .keep.
-        size = sum(file.stat().st_size for file in (folder / written).iterdir()) * 3 // 4
+        size = sum(file.stat().st_size for file in (undisturbed / written).iterdir()) * 3 // 4
+        (folder / written).mkdir(exist_ok=True)
         mount = f'mount -t tmpfs -o size={size} tmpfs "$0" && touch "$0/.keep" && exec "$@"'
         command = ["unshare", "--mount", "sh", "-c", mount, folder / written]
         command += workflow_command(
@@ -76,9 +77,6 @@ def test_a_disk_that_fills_during_a_write(tmp_path, undisturbed):
         run = subprocess.run(command, capture_output=True, text=True)
         assert run.returncode == 1
         assert "No space left on device. Make room" in "".join(run.stderr.splitlines()[-12:])
-    # The small disk only hid these, where a real failure would have left none.
-    for made in ("samples", "export"):
-        shutil.rmtree(folder / "results" / made)
     run_workflow(folder, *TARGETS)
     assert_same_results(folder, undisturbed)
 
