@@ -109,6 +109,7 @@ def test_a_missing_batch_column_is_not_silent(small):
         ({"markers": ["CD3", "CD999"]}, "lacks 'CD999'"),
         ({"training": {"step": 10}}, "did you mean 'steps'"),
         ({"model": {"continuous_covariates": ["blank"]}}, "covariate 'blank' is blank"),
+        ({"model": {"continuous_covariates": ["donor"]}}, "must hold only numbers"),
         ({"layer": "infinite"}, "infinite values"),
         ({"layer": "holes"}, "different patterns|No marker is measured in every"),
     ],
@@ -141,3 +142,8 @@ def test_a_failed_stain_stays_in_x_but_is_not_tested():
     result = cw.tl.compare(adata, "condition", populations="population")
     measured = pd.DataFrame(result.summaries["population"].measured, columns=adata.var_names)
     assert measured.sum().to_dict() == dict.fromkeys(adata.var_names, 12) | {"CD4": 8}
+
+
+def test_batches_never_stand_in_for_samples_in_a_test(foreign):
+    with pytest.raises(WorkflowError, match=r"no column 'sample'.*sample_key.*'tube'"):
+        cw.tl.compare(foreign, "condition", populations="population", batch_key="run")

@@ -11,6 +11,7 @@ from cytovi_workflow.pl._drawing import plotted, shown, sketch
 from cytovi_workflow.populations.finding import Typing
 from cytovi_workflow.pp._cohort import GATES, as_cohort, as_text, column, require
 from cytovi_workflow.report.cells import PlottedCells
+from cytovi_workflow.report.plots import MOST_IN_LEGEND
 from cytovi_workflow.report.sections import gates as gate_section
 from cytovi_workflow.report.sections import populations
 from cytovi_workflow.sheets.levels import find_name
@@ -22,7 +23,8 @@ def _grouped(adata: AnnData, by: str | None, argument: str) -> tuple[PlottedCell
     if by is None:
         by = keys.CELL_TYPE if keys.CELL_TYPE in adata.obs else keys.CLUSTER
         require(adata, by, made_by="cw.tl.populations")
-    column(adata, by, argument)
+    if column(adata, by, argument).dtype.kind == "f" and adata.obs[by].nunique() > MOST_IN_LEGEND:
+        raise WorkflowError(f"'{by}' holds numbers, not names. scanpy's plots can draw those.")
     cells = plotted(adata)
     cells.obs = cells.obs.assign(**{by: as_text(cells.obs[by])})
     return cells, by

@@ -189,6 +189,15 @@ def note_one_batch(adata: AnnData, cells: AnnData) -> None:
         )
 
 
+def require_samples(adata: AnnData, cells: AnnData) -> None:
+    """Batches can stand in for samples in a subsample, but not in a count or a test."""
+    if keys.SAMPLE not in adata.obs and "sample_key" not in cells.uns[REMEMBERED]:
+        raise WorkflowError(
+            "adata.obs has no column 'sample'. Name the one that says which file each cell is "
+            f"from with sample_key: {some(adata.obs.columns, 30) or 'none'}."
+        )
+
+
 def require(adata: AnnData, *names: str, made_by: str) -> None:
     """Each name must be among the layers, `obsm`, `obs` or `uns`."""
     for name in names:

@@ -12,7 +12,14 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.populations.summary import Summary
-from cytovi_workflow.pp._cohort import as_cohort, as_text, column, require, samples_of
+from cytovi_workflow.pp._cohort import (
+    as_cohort,
+    as_text,
+    column,
+    require,
+    require_samples,
+    samples_of,
+)
 from cytovi_workflow.sheets.levels import Sheet, sheet_of
 
 
@@ -39,6 +46,7 @@ def summarised(
     adata: AnnData, populations: str | Sequence[str] | None, imputed: bool = False, **where: Any
 ) -> tuple[Sheet, dict[str, Summary]]:
     cells = as_cohort(adata, **where)
+    require_samples(adata, cells)
     if imputed:
         require(cells, keys.IMPUTED, made_by="cw.tl.integrate")
     obs = cells.obs

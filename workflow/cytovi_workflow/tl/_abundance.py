@@ -8,7 +8,7 @@ from anndata import AnnData
 from cytovi_workflow.analyses.differential.abundance import AbundanceScores, score_abundance
 from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
 from cytovi_workflow.core import keys
-from cytovi_workflow.pp._cohort import as_cohort, config_of, require
+from cytovi_workflow.pp._cohort import as_cohort, config_of, require, require_samples
 from cytovi_workflow.pp._summaries import sheet_and_rows
 
 
@@ -52,6 +52,7 @@ def abundance_scores(
     spread = [keys.LATENT_SD] * (config.abundance.score == "stock")
     require(adata, keys.LATENT, keys.CORRECTED, *spread, made_by="cw.tl.integrate")
     cells = as_cohort(adata, sample_key=sample_key)
+    require_samples(adata, cells)
     sheet, _ = sheet_and_rows(cells.obs)
     rows = pd.Index(sheet[keys.SAMPLE]).get_indexer(cells.obs[keys.SAMPLE])
     counted = np.where(cells.obs[keys.TOP_UP], -1, rows)

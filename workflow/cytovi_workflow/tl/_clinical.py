@@ -10,6 +10,7 @@ from cytovi_workflow.analyses.clinical.cohort import ClinicalResult, read_out_co
 from cytovi_workflow.analyses.clinical.outcomes import patients_of
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.pp import _cohort
 
@@ -17,10 +18,11 @@ from cytovi_workflow.pp import _cohort
 def _events(cells: AnnData, rows: np.ndarray, transforms: Mapping[str, Any]) -> Events:
     measured = np.flatnonzero(~np.isnan(cells.X[rows]).any(axis=0))
     markers, own = list(cells.var_names[measured]), cells.obs[keys.PANEL].iloc[rows[0]]
+    known = {marker_key(name): found for name, found in transforms.get(own, {}).items()}
     header = Header(
         markers=markers,
         technology="",
-        transforms=[transforms.get(own, {}).get(name, {"method": "none"}) for name in markers],
+        transforms=[known.get(marker_key(name), {"method": "none"}) for name in markers],
         n_events=len(rows),
     )
     return Events(header, cells.X[np.ix_(rows, measured)], rows, [], np.full(len(rows), -1))
@@ -66,8 +68,7 @@ def clinical(
     assert chosen
     groups = _cohort.as_text(_cohort.column(adata, column, "column"))
     cells = _cohort.as_cohort(adata, sample_key=sample_key)
-    if "sample_key" not in cells.uns[_cohort.REMEMBERED]:
-        _cohort.column(adata, keys.SAMPLE, "sample_key")
+    _cohort.require_samples(adata, cells)
     typical = ~cells.obs[keys.TOP_UP].to_numpy()
     if not typical.all():
         warnings.warn(

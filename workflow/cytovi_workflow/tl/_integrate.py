@@ -184,6 +184,9 @@ def integrate(
     for name in config.model.covariates:
         if blank := column(cells, name, "The covariate").isna().sum():
             raise WorkflowError(f"The covariate '{name}' is blank for {blank:,} cells.")
+    for name in config.model.continuous_covariates:
+        if pd.to_numeric(cells.obs[name].astype(object), errors="coerce").isna().any():
+            raise WorkflowError(f"The continuous covariate '{name}' must hold only numbers.")
     add_design(cells)
     from cytovi_workflow.model.fit import fit
 

@@ -63,6 +63,7 @@ def map_reference(
     _cohort.note_one_batch(adata, given)
     atlas, frozen = Atlas.load(folder), CohortModel.load(folder)
     given.obs = given.obs.drop(columns=FOUND, errors="ignore")
+    given.uns.pop("transforms", None)
     _cohort.add_design(given)
     rows, drawn = _cohort.subsample_of(given, None, seed)
     cells, drawn = (with_reference_markers(own, atlas.description) for own in (given, drawn))
@@ -75,7 +76,9 @@ def map_reference(
     told = {
         key: given.uns[REMEMBERED][key] for key in _cohort.COLUMNS if key in given.uns[REMEMBERED]
     }
-    result = AnnData(cells.X, adata.obs.copy(), drawn.var, cells.uns | {REMEMBERED: told})
+    result = AnnData(cells.X, adata.obs.copy(), drawn.var, {REMEMBERED: told})
+    if "transforms" in adata.uns:
+        result.uns["transforms"] = adata.uns["transforms"]
     result.layers.update(layers)
     result.obsm[keys.LATENT] = cells.obsm[keys.LATENT]
     extend_to(
