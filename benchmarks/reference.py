@@ -26,10 +26,11 @@ from cytovi_workflow.benchmark.comparators.stock_cytovi import WARM_UP_EPOCHS
 from cytovi_workflow.config.analyses import Simulation
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs, Recipe
-from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.config.populations import Clustering, Naming
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.model.cohort_model import CohortModel
-from cytovi_workflow.populations.landmarks import cluster_cells
+from cytovi_workflow.populations.finding import find_populations
+from cytovi_workflow.populations.landmarks import lay_out
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.building import write_reference
@@ -85,8 +86,9 @@ def reference(folder: Path, cells: AnnData) -> Path:
         cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
         cells.layers.update(layers)
         cells.uns.setdefault("transforms", json.dumps({"1": {}}))
-        cluster_cells(cells, Clustering(), 0)
-        write_reference(folder, cells, model, {}, 0)
+        catalogue = find_populations(cells, Naming(), Clustering(), 0)[1]
+        lay_out(cells, 0)
+        write_reference(folder, cells, model, catalogue, 0)
     return folder
 
 

@@ -59,9 +59,8 @@ def annotated(demo, population_of, tmp_path_factory):
     folder = tmp_path_factory.mktemp("annotated")
     draft = table(demo / "results/annotation/draft.tsv")
     draft.assign(name=draft["cluster"].map(population_of)).to_csv(folder / "names.csv")
-    cells = shutil.copy(demo / "results/work/cells.h5ad", folder / "cells.h5ad")
-    outputs = [folder / name for name in ("cell_types.tsv", "types.parquet", "section")]
-    annotate.run(cells, {}, *outputs, names=folder / "names.csv")
+    found = shutil.copy(demo / "results/work/clusters.tsv", folder / "clusters.tsv")
+    annotate.run(found, folder / "cell_types.tsv", names=folder / "names.csv")
     return folder
 
 
@@ -94,8 +93,46 @@ def test_counts_are_of_all_events(demo, samples):
     assert found["events"].to_dict() == expected.to_dict()
 
 
+def test_the_tables_of_populations_are_those_of_the_sample_files(demo, samples):
+    cells = read_h5ad(demo / f"results/samples/{samples[3].stem}.h5ad")
+    counts, expression = (
+        pd.read_csv(
+            demo / f"results/populations/{name}.tsv", sep="\t", dtype={"population": str}
+        ).query("sample == @samples[3].name", local_dict={"samples": samples})
+        for name in ("counts", "expression")
+    )
+    obs, parents = cells.obs.astype(str).assign(all="all"), ["all", "lineage", "cell_type"]
+    for level, parent in zip(["lineage", "cell_type", "cluster"], parents, strict=True):
+        own = counts[counts["level"] == level].set_index("population").query("count > 0")
+        assert own["count"].to_dict() == obs[level].value_counts().to_dict()
+        shares = obs.groupby(parent)[level].value_counts(normalize=True).droplevel(0)
+        np.testing.assert_allclose(own["percent_of_parent"], 100 * shares[own.index], rtol=1e-4)
+        found = expression[expression["level"] == level].set_index(["population", "marker"])
+        for statistic in ("mean", "median"):
+            expected = cells.to_df().groupby(obs[level]).agg(statistic).stack().dropna()
+            assert len(found) == len(expected)
+            np.testing.assert_allclose(found[statistic], expected[found.index], atol=1e-4)
+
+
+def test_a_cluster_number_is_refused_once_the_parent_is_clustered_anew(demo, samples, tmp_path):
+    def select(sample, cluster):
+        files = [demo / f"results/samples/{sample.stem}.h5ad"]
+        settings = Population(results="all", clusters=cluster)
+        select_population.run(settings, files, [catalogue], tmp_path, [tmp_path / "a.npy"])
+        return np.load(tmp_path / "a.npy")
+
+    catalogue = demo / "results/annotation/cell_types.tsv"
+    name = table(catalogue).set_index("cluster").at["0", "cluster_name"]
+    np.testing.assert_array_equal(select(samples[0], 0), select(samples[0], name))
+    with pytest.raises(WorkflowError, match="clustered anew"):
+        select(samples[1], 0)
+    assert len(select(samples[1], name))
+
+
 def test_cell_types_are_tested_in_several_groups(demo, samples, obs, annotated, tmp_path):
-    types = pd.read_parquet(annotated / "types.parquet")["cell_type"]
+    types = obs["cluster"].map(
+        table(annotated / "cell_types.tsv").set_index("cluster")["cell_type"]
+    )
     assert (types.astype(str).to_numpy() == obs["truth"]).mean() > 0.9
     sheet = sheet_of(samples)
     cases = sorted({s.metadata["donor"] for s in samples if s.metadata["condition"] == "case"})
@@ -103,10 +140,18 @@ def test_cell_types_are_tested_in_several_groups(demo, samples, obs, annotated, 
     sheet["stage"] = [stage.get(donor, "healthy") for donor in sheet["donor"]]
     asked = Comparison(column="stage", reference="healthy")
     abundance, state = ([tmp_path / f"{name}{n}.tsv" for n in "01"] for name in "as")
-    clusters, cell_types = demo / "results/work/summary/clusters.npz", annotated / "cell_types.tsv"
-    cells = demo / "results/work/cells.h5ad"
+    work, levels = demo / "results/work", ["cluster", "cell_type"]
+    summaries = [work / f"summary/{level}.npz" for level in levels]
     compare.run(
-        "stage", asked, sheet, cells, clusters, abundance, state, tmp_path / "s", cell_types
+        "stage",
+        asked,
+        sheet,
+        work / "cells.h5ad",
+        levels,
+        summaries,
+        abundance,
+        state,
+        tmp_path / "s",
     )
     top = table(abundance[1]).head(2)
     assert set(top["cell_type"]) == {ENRICHED}
@@ -140,7 +185,7 @@ def test_a_population_is_its_events_in_the_source_file(demo, samples, annotated,
         files = [demo / f"results/samples/{sample.stem}.h5ad" for sample in samples[-2:]]
         kept = [tmp_path / "a.npy", tmp_path / "b.npy"]
         settings = Population(results="all", **{key: name})
-        select_population.run(settings, files, kept, annotated / "cell_types.tsv")
+        select_population.run(settings, files, [annotated / "cell_types.tsv"], tmp_path, kept)
         return np.load(kept[1])
 
     is_nk = truth_of(demo, samples[-1].name).to_numpy() == "NK"
@@ -164,8 +209,11 @@ def test_a_change_reruns_only_what_depends_on_it(demo, tmp_path):
 
     (copy / "names.tsv").write_text("cluster\tname\n0\tT\n")
     named = jobs(annotation={"names": "names.tsv"})
-    assert {"annotate", "compare_disease", "cohort"} <= named
-    assert not named & {*COSTLY, "abundance_scores_disease"}
+    assert {"annotate", "apply", "compare_disease", "cohort"} <= named
+    assert not named & {"ingest", "merge", "train", "embed"}
+    defined = jobs(annotation={"markers": "mouse"}, clustering={"split": {"B": 1}})
+    assert "embed" in defined
+    assert not defined & {"ingest", "merge", "train"}
     flipped = jobs(comparisons={"disease": {"column": "condition", "test": "control"}})
     assert {"compare_disease", "abundance_scores_disease"} <= flipped
     assert not flipped & COSTLY

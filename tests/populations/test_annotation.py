@@ -1,12 +1,34 @@
-import numpy as np
 import pandas as pd
 import pytest
 
+from cytovi_workflow.config.analyses import Trajectory
+from cytovi_workflow.config.differential import Expression
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.populations import annotation
-from cytovi_workflow.sheets.tables import write_table
+from cytovi_workflow.populations.catalogue import clustering_id, read_catalogue, write_catalogue
+from cytovi_workflow.populations.reading import with_checked_clusters
 
-MARKERS = ["CD45", "CD3", "CD4", "CD19", "HLA-DR", "Granzyme B"]
+CATALOGUE = (
+    pd.DataFrame(
+        [
+            ["0", "Naive, CD38+", "Naive", "T", "CL:1", "CD38+", 50],
+            ["1", "Naive, CD38-", "Naive", "T", "CL:1", "CD38-", 20],
+            ["2", "B", "B", "B", "CL:2", "", 10],
+            ["3", "unassigned, CD5+", "unassigned", "unassigned", "", "CD5+", 20],
+        ],
+        columns=[
+            "cluster",
+            "cluster_name",
+            "cell_type",
+            "lineage",
+            "ontology",
+            "markers",
+            "percent",
+        ],
+    )
+    .set_index("cluster")
+    .assign(clustering="id-1")
+)
 
 
 @pytest.fixture
@@ -36,10 +58,8 @@ def test_names_are_never_applied_to_another_clustering(sheet, text):
 
 def test_the_clustering_id_follows_the_cells_and_not_their_order():
     obs = pd.DataFrame({"sample": list("aab"), "event": [0, 1, 0], "cluster": list("011")})
-    assert annotation.clustering_id(obs) == annotation.clustering_id(obs[::-1])
-    assert annotation.clustering_id(obs) != annotation.clustering_id(
-        obs.assign(cluster=list("101"))
-    )
+    assert clustering_id(obs) == clustering_id(obs[::-1])
+    assert clustering_id(obs) != clustering_id(obs.assign(cluster=list("101")))
 
 
 @pytest.mark.parametrize(
@@ -51,50 +71,40 @@ def test_a_bad_names_table_says_why(sheet, rows, cause):
         names(sheet(f"cluster,name\n{rows}\n"))
 
 
-@pytest.mark.parametrize(
-    "text", ["CD3, hladr", "CD3 HLA-DR", "CD3+/HLA-DR+", "cd3;HLA DR", "CD3+HLA-DR+"]
-)
-def test_marker_lists_are_read_as_people_type_them(text):
-    assert annotation.find_markers(text, MARKERS, "") == ["CD3", "HLA-DR"]
+def test_given_names_win_and_the_levels_still_nest():
+    table = annotation.renamed(CATALOGUE, {"1": "Mixed", "2": "Mixed", "3": "Tumour"})
+    assert table["cell_type"].to_dict() == {"0": "Naive", "1": "Mixed", "2": "Mixed", "3": "Tumour"}
+    assert table["lineage"].to_dict() == {"0": "T", "1": "T", "2": "T", "3": "Tumour"}
+    assert table["ontology"].to_dict() == {"0": "CL:1", "1": "", "2": "", "3": ""}
+    assert table["cluster_name"].is_unique
+
+
+def test_a_name_that_a_type_already_has_joins_it():
+    table = annotation.renamed(CATALOGUE, {"3": "naive"})
+    assert table.loc["3", ["cell_type", "lineage", "ontology"]].tolist() == ["Naive", "T", "CL:1"]
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"),
+    ("settings", "fields"),
     [
-        ("T,CD5,", "'CD5' is not a marker"),
-        ("T,CD3,CD3", "positive and negative"),
-        ("T,,", "at least one marker"),
-        ("T,CD3+ CD19-,", "sign of 'CD19-'"),
+        (Trajectory(column="cluster", start=[0], ends=["b"]), ["start", "ends"]),
+        (Expression(column="condition", test=[1], within={"cluster": [0, "B"]}), ["test"]),
     ],
 )
-def test_a_bad_marker_table_says_why(sheet, row, cause):
-    with pytest.raises(WorkflowError, match=cause):
-        annotation.read_rules(sheet(f"cell_type,positive,negative\n{row}\n"), MARKERS)
+def test_cluster_numbers_in_a_config_hold_for_one_clustering_only(tmp_path, settings, fields):
+    checked = with_checked_clusters(settings, "key", fields, CATALOGUE, tmp_path)
+    numbers = checked.within["cluster"] if fields == ["test"] else checked.start + checked.ends
+    assert numbers == ["0", "2"]
+    with pytest.raises(WorkflowError, match="gives cluster 0, but"):
+        with_checked_clusters(settings, "key", fields, CATALOGUE.assign(clustering="x"), tmp_path)
 
 
-def test_marker_rules_name_the_clusters_that_meet_them(sheet):
-    positive = np.array(
-        [[1, 1, 1, 0, 0, 0], [1, 1, 0, 0, 0, 0], [1, 0, 0, 1, 1, 0], [1, 0, 0, 0, 1, 0]]
-    )
-    codes = np.repeat(np.arange(4), [3000, 1000, 15, 500])
-    values = pd.DataFrame(
-        np.random.default_rng(0).normal(3 * positive[codes], 0.4), columns=MARKERS
-    )
-    table = "Cell type,Positive,Negative\nT,CD45 CD3,\nCD4 T,CD45 CD3 CD4,Granzyme B\nB,CD19,CD3\n"
-    rules = annotation.read_rules(sheet(table), MARKERS)
-    found, _ = annotation.apply_rules(values, codes.astype(str), rules, {})
-    assert found == {"0": "CD4 T", "1": "T", "2": "B"}
-    found, _ = annotation.apply_rules(values, codes.astype(str), rules, {"cd4": 5})
-    assert found["0"] == "T"
+def test_names_survive_their_table(tmp_path):
+    table = CATALOGUE.assign(cell_type=["=1+1", "NA", "+ve", "007"])
+    write_catalogue(table, tmp_path / "t.tsv")
+    pd.testing.assert_frame_equal(read_catalogue(tmp_path / "t.tsv"), table)
 
 
-def test_a_dim_marker_with_wide_positive_clusters_is_still_split():
-    medians = pd.Series([1.6, 2.1, 0, 0.4, 0, 0, 1.5, 0.8])
-    spreads = pd.Series([1, 1, 0.2, 0.7, 0.3, 0.2, 1, 0.9])
-    assert 0.8 < annotation.threshold(medians, spreads) < 1.5
-
-
-def test_cell_types_survive_their_table(tmp_path):
-    types = {"0": "=1+1", "1": "NA", "2": "+ve", "3": "007"}
-    write_table(pd.DataFrame(types.items(), columns=["cluster", "cell_type"]), tmp_path / "t.tsv")
-    assert annotation.read_cell_types(tmp_path / "t.tsv") == types
+def test_cell_types_of_format_1_are_their_own_lineages(sheet):
+    table = read_catalogue(sheet("cluster,cell_type,source\n0,T,names\n1,cluster 1,none\n"))
+    assert table["lineage"].to_dict() == {"0": "T", "1": "cluster 1"}

@@ -10,18 +10,20 @@ import torch
 
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs, Recipe
-from cytovi_workflow.config.populations import Clustering
+from cytovi_workflow.config.populations import Clustering, Naming
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.scaling import scale
 from cytovi_workflow.pipeline.steps import map_samples
-from cytovi_workflow.populations.landmarks import cluster_cells
+from cytovi_workflow.populations.finding import find_populations
+from cytovi_workflow.populations.landmarks import lay_out
 from cytovi_workflow.reference.adapting import adapt, with_reference_markers
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.building import write_reference
 from cytovi_workflow.reference.description import reference_files
 from cytovi_workflow.reference.mapped import load_model
+from cytovi_workflow.reference.naming import name_mapped
 from cytovi_workflow.reference.projection import drift_table, place
 from cytovi_workflow.simulate.design import Specimen, crossed_design
 from cytovi_workflow.simulate.memory import simulate_cells
@@ -33,8 +35,9 @@ def analysed(cells, recipe, clustering):
     model = fit(cells, recipe)
     cells.obsm["X_CytoVI"], layers = model.express(cells.X, cells.obs, Outputs())
     cells.layers.update(layers)
-    cluster_cells(cells, clustering, 0)
-    return cells, model
+    catalogue = find_populations(cells, Naming(), clustering, 0)[1]
+    lay_out(cells, 0)
+    return cells, model, catalogue
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +55,7 @@ def trained(everyone):
 
 @pytest.fixture(scope="module")
 def reference(trained, tmp_path_factory):
-    write_reference(folder := tmp_path_factory.mktemp("reference"), *trained, {}, 0)
+    write_reference(folder := tmp_path_factory.mktemp("reference"), *trained, 0)
     return folder
 
 
@@ -113,9 +116,7 @@ def test_adapting_removes_the_batch_effect_whatever_the_composition(
 def test_a_tumour_that_is_half_of_a_sample_is_not_moved_onto_b_cells(tmp_path):
     healthy = [Specimen(sample=f"H{number}", batch="a", labelled=True) for number in range(3)]
     cells = simulate_cells(healthy, tissue="cll", events=2500)
-    write_reference(
-        tmp_path, *analysed(cells, Recipe(training={"steps": 300}), Clustering()), {}, 0
-    )
+    write_reference(tmp_path, *analysed(cells, Recipe(training={"steps": 300}), Clustering()), 0)
     patient = simulate_cells(
         [Specimen(sample="P", batch="b", burden=0.5)], tissue="cll", events=3000
     )
@@ -200,15 +201,25 @@ def test_a_missing_encoder_marker_is_named_with_its_samples(reference, query):
         map_onto(reference, query)
 
 
-@pytest.mark.parametrize("annotated", [False, True])
-def test_without_labels_cell_types_or_clusters_transfer(trained, query, tmp_path, annotated):
+def test_without_labels_cell_types_transfer(trained, query, tmp_path):
     cells = trained[0].copy()
-    types = pd.crosstab(cells.obs["cluster"], cells.obs.pop("label")).idxmax(axis=1).astype(str)
-    write_reference(tmp_path, cells, trained[1], types.to_dict() if annotated else {}, 0)
+    del cells.obs["label"]
+    write_reference(tmp_path, cells, *trained[1:], 0)
     obs = map_onto(tmp_path, query)[0].obs.query("population != 'NK'")
-    predicted = obs["predicted_label"].astype(str)
-    named = predicted if annotated else predicted.str.removeprefix("cluster ").map(types)
-    assert (named == obs["population"].astype(str)).mean() > 0.9
+    assert (obs["predicted_label"].astype(str) == obs["population"].astype(str)).mean() > 0.9
+
+
+@pytest.mark.parametrize(("stored", "b_cells"), [(True, "B"), (False, "B cells")])
+def test_mapped_clusters_take_the_references_names_or_else_the_gates(
+    reference, query, tmp_path, stored, b_cells
+):
+    cells = map_onto(reference, query)[0]
+    catalogue = name_mapped(cells, reference if stored else tmp_path, Naming())
+    names = cells.obs["cluster"].astype(str).map(catalogue["cell_type" if stored else "lineage"])
+    assert (names[cells.obs["population"] == "B"] == b_cells).mean() > 0.9
+    unknown = cells.obs["predicted_label"] == "unknown"
+    assert unknown.any()
+    assert set(names[unknown]) == {"unassigned"}
 
 
 def test_a_reference_keeps_rare_labels_and_names_nobody(trained, reference):

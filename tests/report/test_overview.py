@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from cytovi_workflow.report.sections.clusters import describe_clusters, marker_means
 from scipy.stats import wasserstein_distance
 
 from cytovi_workflow.config.populations import Clustering
@@ -14,6 +13,7 @@ from cytovi_workflow.report.sections.cohort import describe_cohort
 from cytovi_workflow.report.sections.correction import describe_correction, describe_outliers
 from cytovi_workflow.report.sections.histograms import BINS, histogram_table
 from cytovi_workflow.report.sections.model import describe_training
+from cytovi_workflow.report.sections.populations import describe_populations, marker_means
 from report_cells import made_cells
 
 
@@ -128,20 +128,28 @@ def test_panels_that_stay_apart_are_flagged_though_batches_mix(tmp_path):
     assert caution.startswith("Cells still group by panel (mixing 0.00)")
 
 
+def with_populations(folder, cells):
+    clusters = cells.obs["cluster"].cat.categories.rename("cluster")
+    about = {"cluster_name": "T, " + clusters, "cell_type": "T", "lineage": "T", "ontology": ""}
+    catalogue = pd.DataFrame(about, clusters).assign(percent=1, confidence=1, stability=1)
+    return described(folder, describe_populations, cells.named(catalogue), catalogue, Clustering())
+
+
 def test_tiny_samples_and_a_constant_marker_still_give_sections(tmp_path):
     cells = made_cells(samples=4, events=30, markers=2)
     cells.before[:, 1] = cells.after[:, 1] = 0
     assert "100 cells" in described(tmp_path, describe_correction, cells, None, 0).notes[0]
     assert "5 samples" in described(tmp_path, describe_outliers, cells).notes[0]
-    described(tmp_path, describe_clusters, cells, Clustering())
-    assert read(tmp_path / "heatmap.tsv").query("marker == 'CD2'")["scaled"].eq(0).all()
+    with_populations(tmp_path, cells)
+    assert read(tmp_path / "heatmap_cluster.tsv").query("marker == 'CD2'")["scaled"].eq(0).all()
 
 
 def test_a_clusters_mean_uses_imputed_values_only_where_it_has_no_others_and_says_so():
     cells = made_cells(samples=8, gaps=2)
     cells.before[cells.obs["cluster"] == "3", 4] = np.nan
     cells.after[np.isnan(cells.before)] = 99
-    means, imputed = marker_means(cells, cells.obs["cluster"])
+    found = marker_means(cells, "cluster")
+    means, imputed = found["mean"], found["imputed"]
     expected = pd.DataFrame(cells.after, cells.obs["cluster"], cells.markers).mask(~cells.measured)
     expected = expected.groupby(level=0, observed=True).mean()
     np.testing.assert_allclose(means, expected.fillna(99), rtol=1e-5)
@@ -152,8 +160,8 @@ def test_a_clusters_mean_uses_imputed_values_only_where_it_has_no_others_and_say
 def test_a_cluster_of_one_batch_is_flagged(tmp_path):
     cells = made_cells()
     cells = cells[np.flatnonzero((cells.obs["cluster"] != "5") | (cells.obs["batch"] == "b0"))]
-    (caution,) = described(tmp_path, describe_clusters, cells, Clustering()).cautions
-    assert "one batch" in caution and caution.endswith(": '5'.")
+    (caution,) = with_populations(tmp_path, cells).cautions
+    assert "one batch" in caution and caution.endswith(": 'T, 5'.")
 
 
 def test_imputed_markers_are_listed_with_their_reliability(tmp_path):

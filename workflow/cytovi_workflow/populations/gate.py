@@ -8,11 +8,13 @@ from pydantic import BaseModel
 
 from cytovi_workflow.populations.arrays import Floats, Integers
 from cytovi_workflow.populations.definitions import LONG_DEFINITION, CellType, Level
-from cytovi_workflow.populations.stain_levels import CLEAR, StainLevels
+from cytovi_workflow.populations.stain_levels import StainLevels
 from cytovi_workflow.populations.thresholds import FEWEST_CELLS, Bounds, between
 
 Cut = tuple[str, Level]
 ROUNDS = 4
+TAIL = 0.35
+"""Among all cells, the negative ones' tail can outnumber a rare lineage for this many spans."""
 MOST_FITTED = 60_000
 SOFTNESS = 0.08
 """The width of a threshold, as a share of the way from negative to positive."""
@@ -31,8 +33,7 @@ def _bounds(levels: StainLevels, column: int, level: Level, is_top: bool) -> Bou
         lowest, start, highest = low + np.array([0.65, 0.75, 1]) * (levels.brightest[column] - low)
         return Bounds(lowest, lowest, start, highest)
     lowest, start, highest = low + np.array([0.25, 0.45, 0.75]) * (high - low)
-    # Among all cells, the tail of the negative ones can outnumber a rare lineage.
-    safe = min(max(lowest, low + CLEAR * levels.span), high) if is_top else lowest
+    safe = min(max(lowest, low + TAIL * levels.span), high) if is_top else lowest
     return Bounds(lowest, safe, max(start, safe), max(highest, safe))
 
 
@@ -77,7 +78,7 @@ class Gate(BaseModel):
             cuts=cuts,
             columns=np.array(columns),
             thresholds=np.array([own.start for own in bounds]),
-            softness=SOFTNESS * widths[columns],
+            softness=SOFTNESS * widths[columns] * [0.3 if cut[1] == "dim" else 1 for cut in cuts],
             signs=signs,
             type_of_row=np.array([number for number, _ in rows]),
         )

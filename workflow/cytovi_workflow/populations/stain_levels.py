@@ -75,7 +75,9 @@ class StainLevels(BaseModel):
 
         negative, positive = np.array([_two_levels(column, weights) for column in medians.T]).T
         rise, background = medians.max(axis=0) - negative, float(np.quantile(negative, 0.4))
-        span = float(np.quantile(rise, 0.6)) or 1.0
+        # In sorted cells most markers are flat, and only the brightest show what a stain can do.
+        reach = 0.7 * np.quantile(medians.max(axis=0) - background, 0.9)
+        span = float(max(np.quantile(rise, 0.6), reach)) or 1.0
         clear, brightest = CLEAR * span, medians.max(axis=0)
         everywhere = negative > background + clear
         silent = ~everywhere & (rise < clear)
