@@ -110,7 +110,7 @@ def gated(cells: anndata.AnnData, table: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def deleted(cells: anndata.AnnData, table: Path, scratch: Path) -> pd.DataFrame:
     """Per type without subtypes: the share of its cells that another takes once it is deleted."""
-    rows, before = pd.read_csv(table, sep="\t"), gated(cells, table)[0]
+    rows, before = pd.read_csv(table, sep="\t", comment="#"), gated(cells, table)[0]
     shares = {}
     for name in rows["cell_type"].unique():
         if (own := before == name).sum() >= 30 and name not in set(rows.get("parent", [])):
