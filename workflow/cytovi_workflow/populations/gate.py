@@ -16,8 +16,8 @@ ROUNDS = 4
 TAIL = 0.35
 """Among all cells, the negative ones' tail can outnumber a rare lineage for this many spans."""
 MOST_FITTED = 60_000
-SOFTNESS = 0.08
-"""The width of a threshold, as a share of the way from negative to positive."""
+SOFTNESS, SHARP = {"dim": 0.024, "positive": 0.08, "high": 0.08}, 1e-4
+"""The width of a threshold, as a share of the way from negative to positive. A user's is sharp."""
 # All that follow are log probabilities.
 FITS, MISSED = -2.0, -6.0
 PER_MARKER = 0.1
@@ -28,7 +28,7 @@ RESEMBLANCE, LEAST_ALIKE, UNSEEN = 0.2, -30.0, -3.0
 def _bounds(levels: StainLevels, column: int, level: Level, is_top: bool) -> Bounds:
     low, high = levels.negative[column], levels.positive[column]
     if level == "dim":
-        return Bounds.at(min(low, levels.background) + 0.12 * levels.span)
+        return Bounds.at(min(low, levels.background) + 0.18 * levels.span)
     if level == "high":
         lowest, start, highest = low + np.array([0.65, 0.75, 1]) * (levels.brightest[column] - low)
         return Bounds(lowest, lowest, start, highest)
@@ -78,7 +78,7 @@ class Gate(BaseModel):
             cuts=cuts,
             columns=np.array(columns),
             thresholds=np.array([own.start for own in bounds]),
-            softness=SOFTNESS * widths[columns] * [0.3 if cut[1] == "dim" else 1 for cut in cuts],
+            softness=widths[columns] * [SHARP if cut in given else SOFTNESS[cut[1]] for cut in cuts],
             signs=signs,
             type_of_row=np.array([number for number, _ in rows]),
         )
@@ -165,16 +165,16 @@ class Gate(BaseModel):
         That is the probability of meeting the definition, or less where another fits as well.
         `gated` are the values that the thresholds apply to: `values`, or those smoothed.
         """
-        fits, cells = self._fits(gated), np.arange(len(values))
-        scores = fits + PER_MARKER * self._lengths + self._alike(values)
-        best = scores.argmax(axis=1)
+        fits = self._fits(gated)
         # A cell may miss one marker of a long definition, with next to no confidence.
-        least = np.where(self._lengths >= LONG_DEFINITION, MISSED - 1.5, FITS)
+        fitting = fits > np.where(self._lengths >= LONG_DEFINITION, MISSED - 1.5, FITS)
+        scores = fits + PER_MARKER * self._lengths + self._alike(values)
+        best = np.where(fitting, scores, -np.inf).argmax(axis=1)
         found = self.type_of_row[best]
         same = self.type_of_row == found[:, None]
-        odds = np.exp(scores - scores[cells, best, None])
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         confidence = np.minimum(
             np.einsum("cr,cr->c", np.exp(fits), same),
             np.einsum("cr,cr->c", odds, same) / odds.sum(axis=1),
         )
-        return np.where(fits[cells, best] > least[best], found, -1), confidence
+        return np.where(fitting.any(axis=1), found, -1), confidence

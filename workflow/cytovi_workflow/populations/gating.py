@@ -45,6 +45,8 @@ class Gating(BaseModel):
     """What each marker is divided by: 1, unless it is on a far wider scale, as scatter is."""
     definitions: Definitions
     levels: StainLevels
+    given: list[int]
+    """The markers with a threshold of the user's, which holds for a cell's own value."""
     gates: list[Gate] = []
     """Parents come first."""
 
@@ -62,7 +64,7 @@ class Gating(BaseModel):
             for level in ("positive", "high")
         }
         definitions = _present(definitions, silent - set(given))
-        gating = cls(markers=markers, units=units, definitions=definitions, levels=levels)
+        gating = cls(markers=markers, units=units, definitions=definitions, levels=levels, given=[markers.index(marker) for marker, _ in given])
         values = np.maximum(values, levels.floor)
         defining = np.flatnonzero(np.isin(markers, definitions.markers))
         members = {"": np.arange(len(values))}
@@ -79,7 +81,11 @@ class Gating(BaseModel):
 
     def _seen_by(self, parent: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Lineages are islands, which smoothing sets apart. Subsets are cut from a continuum."""
-        return values, values if parent else self.levels.smoothed(values)
+        if parent:
+            return values, values
+        smoothed = self.levels.smoothed(values)
+        smoothed[:, self.given] = values[:, self.given]
+        return values, smoothed
 
     @property
     def names(self) -> list[Name]:

@@ -17,6 +17,14 @@ MAJORITY = 0.6
 NAMELESS = Name(keys.UNASSIGNED, keys.UNASSIGNED, "")
 
 
+def _vote(called: pd.DataFrame) -> Name:
+    """The cell type of most of a cluster's cells, or else their lineage."""
+    types, lineages = (own.value_counts(normalize=True) for own in (called, called[keys.LINEAGE]))
+    if types.iloc[0] >= MAJORITY:
+        return Name(*types.index[0])
+    return Name(lineages.index[0], lineages.index[0], "") if lineages.iloc[0] >= MAJORITY else NAMELESS
+
+
 def name_mapped(cells: AnnData, reference: Path, naming: Naming) -> pd.DataFrame:
     """The catalogue, with the reference's names. Without any, or given definitions, gates vote.
 
@@ -27,7 +35,7 @@ def name_mapped(cells: AnnData, reference: Path, naming: Naming) -> pd.DataFrame
         stored = read_catalogue(reference / CELL_TYPES)
         about = stored.filter([*NAMES, "ontology", "stability"]).reindex(clusters.cat.categories)
         return catalogue_of(cells, about.fillna(NAMELESS._asdict()), gating)
-    votes = pd.crosstab(clusters, gate_cells(cells, gating)[0], normalize="index")
-    is_known = (votes.max(axis=1) >= MAJORITY) & (votes.index != cells.uns.get(keys.UNKNOWN))
-    names = [gating.names[code] for code in np.where(is_known, votes.idxmax(axis=1), -1)]
-    return catalogue_of(cells, pd.DataFrame(names, votes.index.astype(str)), gating)
+    called = pd.DataFrame(gating.names).iloc[gate_cells(cells, gating)[0]]
+    groups = called.groupby(clusters.astype(str).to_numpy())
+    names = {key: NAMELESS if key == cells.uns.get(keys.UNKNOWN) else _vote(own) for key, own in groups}
+    return catalogue_of(cells, pd.DataFrame(names.values(), list(names)), gating)
