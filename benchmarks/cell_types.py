@@ -166,5 +166,6 @@ if __name__ == "__main__":
     parser.add_argument("--sets", nargs="+", default=SETS)
     given, public = parser.parse_args(), Path(os.environ["CYTOVI_TEST_DATA"]).resolve()
     results = pd.DataFrame([row for name in given.sets for row in measure(public / name)])
-    means = results.pivot_table(3, [1, 2], 0).rename_axis(index=["score", "method"], columns=None)
+    results.columns = ["set", "score", "method", "value"]
+    means = results.pivot_table("value", ["score", "method"], "set")
     print(means.assign(mean=means.mean(axis=1)).round(3).to_string())

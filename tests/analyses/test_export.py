@@ -53,8 +53,9 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     def both(suffix):
         return [tmp_path / f"{name}.{suffix}" for name in "ab"]
 
+    (names := tmp_path / "names.tsv").write_text("cluster\tcluster_name\n0\tT, CD4+\n")
     sources = [(path, 1) for path in both("fcs")]
-    export.run(both("h5ad"), both("h5"), [], sources, Export(), tmp_path / "export")
+    export.run(both("h5ad"), both("h5"), names, [], sources, Export(), tmp_path / "export")
 
     file = flowio.FlowData(tmp_path / "export/a.fcs")
     table = pd.DataFrame(file.as_array(), columns=file.pnn_labels)
@@ -78,7 +79,7 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     assert ((top < file.pnr_values) & (file.pnr_values <= top + 2)).all()
 
     settings = Export(layer="imputed", scatter_and_time=False)
-    export.run(both("h5ad"), both("h5"), [], sources, settings, tmp_path / "bare")
+    export.run(both("h5ad"), both("h5"), names, [], sources, settings, tmp_path / "bare")
     bare = read_fcs(tmp_path / "bare/a.fcs").to_df()
     assert not {"FSC-A", "Time"} & set(bare)
     np.testing.assert_allclose(bare["CD8_imputed"], -150 * np.sinh(0.5), 1e-6)

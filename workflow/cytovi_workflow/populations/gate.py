@@ -78,7 +78,8 @@ class Gate(BaseModel):
             cuts=cuts,
             columns=np.array(columns),
             thresholds=np.array([own.start for own in bounds]),
-            softness=widths[columns] * [SHARP if cut in given else SOFTNESS[cut[1]] for cut in cuts],
+            softness=widths[columns]
+            * [SHARP if cut in given else SOFTNESS[cut[1]] for cut in cuts],
             signs=signs,
             type_of_row=np.array([number for number, _ in rows]),
         )

@@ -64,7 +64,13 @@ class Gating(BaseModel):
             for level in ("positive", "high")
         }
         definitions = _present(definitions, silent - set(given))
-        gating = cls(markers=markers, units=units, definitions=definitions, levels=levels, given=[markers.index(marker) for marker, _ in given])
+        gating = cls(
+            markers=markers,
+            units=units,
+            definitions=definitions,
+            levels=levels,
+            given=[markers.index(marker) for marker, _ in given],
+        )
         values = np.maximum(values, levels.floor)
         defining = np.flatnonzero(np.isin(markers, definitions.markers))
         members = {"": np.arange(len(values))}

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 FEWEST_CELLS = 10
 BINS = 40
-"""Between the two groups' medians."""
+"""Between the two groups' means."""
 CLEAR_DIP = 1.5
 """In square roots of counts, whose noise is 0.5."""
 REAL_VALLEY = 0.15
@@ -35,7 +35,7 @@ def between(negative: np.ndarray, positive: np.ndarray, bounds: Bounds) -> float
     """Midway between the groups, or in the density's valley as far as there is one."""
     if min(len(negative), len(positive)) < FEWEST_CELLS:
         return bounds.start
-    left, right = float(np.median(negative)), float(np.median(positive))
+    left, right = float(negative.mean()), float(positive.mean())
     if right <= left:
         return bounds.start
     middle, reach = (left + right) / 2, right - left

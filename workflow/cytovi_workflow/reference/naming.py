@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -22,7 +21,9 @@ def _vote(called: pd.DataFrame) -> Name:
     types, lineages = (own.value_counts(normalize=True) for own in (called, called[keys.LINEAGE]))
     if types.iloc[0] >= MAJORITY:
         return Name(*types.index[0])
-    return Name(lineages.index[0], lineages.index[0], "") if lineages.iloc[0] >= MAJORITY else NAMELESS
+    return (
+        Name(lineages.index[0], lineages.index[0], "") if lineages.iloc[0] >= MAJORITY else NAMELESS
+    )
 
 
 def name_mapped(cells: AnnData, reference: Path, naming: Naming) -> pd.DataFrame:
@@ -37,5 +38,7 @@ def name_mapped(cells: AnnData, reference: Path, naming: Naming) -> pd.DataFrame
         return catalogue_of(cells, about.fillna(NAMELESS._asdict()), gating)
     called = pd.DataFrame(gating.names).iloc[gate_cells(cells, gating)[0]]
     groups = called.groupby(clusters.astype(str).to_numpy())
-    names = {key: NAMELESS if key == cells.uns.get(keys.UNKNOWN) else _vote(own) for key, own in groups}
+    names = {
+        key: NAMELESS if key == cells.uns.get(keys.UNKNOWN) else _vote(own) for key, own in groups
+    }
     return catalogue_of(cells, pd.DataFrame(names.values(), list(names)), gating)
