@@ -22,19 +22,11 @@ import pandas as pd
 
 import cytovi_workflow as cw
 from cytovi_workflow.analyses.differential.regression import false_discovery_rate
-from cytovi_workflow.analyses.differential.results import compare
+from cytovi_workflow.analyses.differential.results import Tests
 from cytovi_workflow.core.indicators import indicators
 from cytovi_workflow.pp._summaries import summarised
 
 DONORS, PURITY = 6, 0.25
-FLOWSOM = """
-import sys, anndata, flowsom, numpy
-values, found = numpy.load(sys.argv[1]), []
-for seed in range(int(sys.argv[2])):
-    fitted = flowsom.FlowSOM(anndata.AnnData(values), xdim=10, ydim=10, n_clusters=40, seed=seed)
-    found.append(fitted.get_cell_data().obs["metaclustering"].to_numpy(int))
-numpy.save(sys.argv[1], found)
-"""
 
 
 def gated_cells(name):
@@ -50,27 +42,14 @@ def gated_cells(name):
     return cells, power.gates(name).to_numpy()[cells.obs["event"]]
 
 
-def flowsom(python, values, seeds):
-    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
-        np.save(file.name, values)
-        subprocess.run(
-            [python, "-c", FLOWSOM, file.name, str(seeds)], check=True, capture_output=True
-        )
-        return np.load(file.name)
-
-
-def with_counts(summary, counts):
-    """Without markers, since only abundance is judged."""
-    moments = np.zeros((*counts.shape, 0))
-    return replace(
-        summary,
-        markers=summary.markers[:0],
-        events=counts.sum(axis=1),
-        counts=counts,
-        measured=moments[:, 0] > 0,
-        sums=moments,
-        squares=moments,
-    )
+def flowsom(python, cells, seeds):
+    """Its metaclusters, a row per seed."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, found = Path(folder) / "cells.csv", Path(folder) / "found.csv"
+        cells.to_df().to_csv(source, index=False)
+        script = Path(__file__).with_name("cell_type_peers.py")
+        subprocess.run([python, script, source, "-", str(seeds), found], check=True)
+        return pd.read_csv(found).to_numpy()[:-1].T
 
 
 def measure(cells, gates, theirs, count, rng):
@@ -95,8 +74,13 @@ def measure(cells, gates, theirs, count, rng):
         trials.append(dict(zip(members, np.hsplit(drawn.sum(axis=1) @ kinds, edges), strict=True)))
     peers = power.edger([trial["FlowSOM"] for trial in trials])
     for (fold, gate), trial, peer in zip(asked, trials, peers, strict=True):
-        counted = {level: with_counts(one, trial[level]) for level, one in summaries.items()}
-        ours = compare(power.two_groups(DONORS), power.COMPARISON, counted).abundance
+        events = trial["FlowSOM"].sum(axis=1)
+        counted = {
+            level: replace(one, counts=trial[level], events=events)
+            for level, one in summaries.items()
+        }
+        tests = Tests(power.two_groups(DONORS), power.COMPARISON, counted)
+        ours = tests.named(tests.distinct(tests.shares))
         ours["purity"] = [
             purity[level][gate, list(summaries[level].groups).index(name)]
             for level, name in zip(ours["level"], ours["population"], strict=True)
@@ -117,7 +101,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for name in power.LABELS:
         (unnamed, gates), rows = gated_cells(name), []
-        for seed, theirs in enumerate(flowsom(options.flowsom_python, unnamed.X, options.seeds)):
+        for seed, theirs in enumerate(flowsom(options.flowsom_python, unnamed, options.seeds)):
             cw.tl.populations(cells := unnamed.copy(), seed=seed)
             rows += measure(cells, gates, theirs, options.trials, np.random.default_rng(seed))
         table = pd.DataFrame(rows)

@@ -121,6 +121,13 @@ def _whole(
     if question.outcome:
         runs = runs if comparison.adjust_batch else {}
         design = _with_survival(design, question, runs)
+        if len(set(zip(design.unit, np.array(sheet[PANEL])[design.rows], strict=True))) < len(
+            design.rows
+        ):
+            design.notes.append(
+                "Each donor's several samples were pooled. If they are visits, choose the first "
+                "with 'within': later ones exist only for those who survived."
+            )
         varying = [name for name in runs if len(set(runs_of(design, runs[name]))) > 1]
         runs, strata = {}, [*question.strata, *varying]
     adjustments = Adjustments(design, question)

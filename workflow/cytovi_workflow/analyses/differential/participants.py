@@ -67,7 +67,7 @@ class Participants:
             self.pairing = DONOR
         if self.pairing:
             partnered = self._units_in_block() > 1
-            if not partnered.any() or not self._share_within() > 1e-6:
+            if not partnered.any() or not self._share_within():
                 raise WorkflowError(
                     f"It is paired, but no value of '{self.pairing}' is in both groups. For groups "
                     "of different donors, leave paired_by out."
@@ -113,20 +113,21 @@ class Participants:
             self.sets[name] = numbered(given)
 
     def _share_within(self) -> float:
+        """Of the tested term's variation; 0 if any of its columns varies only between blocks."""
         design = self.design()
         others = [term for term in self.question.terms if term != self.question.tested]
         files = design.rows[design.first_files]
         # A formula may name the donor itself, which is the pairing.
         held = [term_columns(self.question, term, files) for term in others if term != (DONOR,)]
         nuisance = np.column_stack([np.ones(len(files)), *held])
-        left = [
-            Layout(design.tested, nuisance, design.block, paired)
-            .unweighted()
-            .residuals(design.tested)
+        whole, paired = (
+            Layout(design.tested, nuisance, design.block, paired).unweighted()
             for paired in (False, True)
-        ]
-        between, within = np.square(left).sum(axis=(1, 2, 3))
-        return float(within / between) if between > 1e-12 * np.square(design.tested).sum() else 0
+        )
+        if not paired.contrast.any(axis=1).all():
+            return 0
+        within, total = (np.square(one.residuals(design.tested)).sum() for one in (paired, whole))
+        return float(within / total)
 
     def _varies_within_blocks(self) -> bool:
         blocks = self.blocks[self.rows]
@@ -136,9 +137,8 @@ class Participants:
     def tie_by(self, runs: np.ndarray) -> None:
         """Make one block of the donors that share a run, if each donor has only one."""
         donors = self.donors[self.rows]
-        if not self.pairing and len(set(zip(donors, runs[self.rows], strict=True))) == len(
-            set(donors)
-        ):
+        is_nested = len(set(zip(donors, runs[self.rows], strict=True))) == len(set(donors))
+        if is_nested and not self.pairing:
             self.blocks = runs
 
     def design(self) -> Design:
