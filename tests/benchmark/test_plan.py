@@ -35,7 +35,7 @@ def test_mapping_onto_a_reference_trains_nothing():
 
 
 def test_anchors_add_cytonorm_to_the_default_methods_only():
-    anchored = [sample.model_copy(update={"metadata": {"anchor": "x"}}) for sample in SAMPLES]
+    anchored = [sample.model_copy(update={"metadata": {"Anchor": "x"}}) for sample in SAMPLES]
     assert plan.with_cytonorm(Benchmark(), SAMPLES) == Benchmark()
     assert plan.with_cytonorm(Benchmark(), anchored).integration.methods[-1] == "cytonorm"
     none = Benchmark(integration={"methods": []})

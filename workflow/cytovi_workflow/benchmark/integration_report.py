@@ -28,6 +28,7 @@ IMPLEMENTATIONS = {
     "cytonorm": "CytoNorm is this workflow's Python implementation, fitted on the anchor samples, or on all cells of a batch that has none.",  # noqa: E501
     "fastmnn": "MNN is scranpy's correct_mnn, which is another algorithm than batchelor's FastMNN.",
 }
+OTHER_MIXING = "which is scIB's measure and on another scale than the mixing of neighbouring cells"
 # What a change of seed can move a score by.
 NOTICEABLE = 0.02
 LARGE = 0.1
@@ -46,8 +47,13 @@ def _verdict(section: Section, table: pd.DataFrame) -> None:
     if OURS not in means.index:
         return
     scores = means[measure].sort_values(ascending=False)
-    listed = ", ".join(f"{TITLES[method]} {value:.2f}" for method, value in scores.items())
-    section.finding("correction", f"{name}, from 0 to 1, higher is better: {listed}.")
+    parts = " ({bio_conservation:.2f}; {batch_correction:.2f})" * labelled
+    listed = ", ".join(
+        f"{TITLES[method]} {value:.2f}{parts.format_map(means.loc[method])}"
+        for method, value in scores.items()
+    )
+    kind = "with bio conservation and batch correction in brackets" if labelled else OTHER_MIXING
+    section.finding("correction", f"{name}, {kind}, from 0 to 1, higher is better: {listed}.")
     if scores.iloc[0] - scores[OURS] > LARGE:
         section.caution(
             f"Batch effects may remain. {name} is {scores[OURS]:.2f} for CytoVI and "

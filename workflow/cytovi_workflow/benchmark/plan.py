@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from cytovi_workflow.cohort.model_sample import model_samples
 from cytovi_workflow.config.benchmark import Benchmark, IntegrationMethod
 from cytovi_workflow.config.model import Recipe, Scaling
 from cytovi_workflow.core import keys
@@ -43,9 +44,8 @@ class IntegrationPlan(NamedTuple):
 def with_cytonorm(settings: Benchmark, samples: Sequence[Sample]) -> Benchmark:
     """Anchors are what CytoNorm is made for, so with them it joins the default methods."""
     chosen = settings.integration
-    if "methods" in chosen.model_fields_set or not any(
-        sample.metadata.get(keys.ANCHOR) for sample in samples
-    ):
+    anchored = any(keys.ANCHOR in sample.covariates for sample in model_samples(samples, []))
+    if "methods" in chosen.model_fields_set or not anchored:
         return settings
     chosen = chosen.model_copy(update={"methods": [*chosen.methods, "cytonorm"]})
     return settings.model_copy(update={"integration": chosen})
