@@ -27,6 +27,7 @@ SPELLINGS = [
     ["PD-L1"],
     ["CD4", "CD4+", "CD4 B525", "CD4 Y585-PE-A", "CD4-R-PE", "CD4 Violet660-A", "CD4 KO", "CD4PE"],
     ["CD4-"],
+    ["CD5", "CD5 FL1-H", "CD5 B530/30", "CD5 Horizon V500-C", "CD5 PerCP5.5", "CD5_VL1"],
     ["CD44", "CD44-169 (v) (v2)", "169_CD44", "CD44 (IM7)", "CD44 KIRAVIA Blue 520"],
     ["CD169", "CD-169", "CD169_170"],
     ["CD49f", "CD49fpur", "CD49f biotin"],
@@ -47,7 +48,7 @@ SPELLINGS = [
     ["Ig\N{GREEK SMALL LETTER ALPHA}", "CD79a"],
 ]
 
-ANTIBODIES = ["P38", "P53", "B7", "ID2", "DNA-PK", "PI-9", "Clusterin", "Granzyme-A", "NKG2-A"]
+ANTIBODIES = ["P38", "P53", "B7", "ID2", "DNA-PK", "PI-9", "Clusterin", "Granzyme-A", "FSCN1"]
 DEATH_DYES = ["PI", "L/D Aqua", "LD eF780", "Live", "Fixable Viability Dye", "PI stain", "FVS700"]
 
 
@@ -108,6 +109,8 @@ def roles(names, *rows):
             "Cd111Di:CD3-111": "CD3",
             "Y89Di:89Y_CD45-BC1": "barcode",
             "I127Di:127I_IdU": "IdU",
+            "Sn120Di:Tin": "ignore",
+            "Er170Di:170ErCD8": "CD8",
             "(Ir191)Di:NA-191": "dna",
             "Pt194Di:cisPt1": "viability",
         },

@@ -15,7 +15,7 @@ from cytovi_workflow.config.ingest import Biexponential
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.store import read_header
 from cytovi_workflow.ingest import transforms
-from cytovi_workflow.ingest.planning.cofactors import likelihoods, marker_cofactor
+from cytovi_workflow.ingest.planning.cofactors import fit_marker, marker_cofactor
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.request import IngestSettings, MarkerRow, Request
 from cytovi_workflow.ingest.sample import ingest_sample
@@ -66,7 +66,7 @@ def test_biexponential_is_flowjos_and_goes_on_past_its_ends(tmp_path, given):
 def test_the_cofactor_estimate_finds_the_one_that_evens_the_peaks(cofactor):
     rng = np.random.default_rng(0)
     raw = cofactor * np.sinh(rng.normal(4 * (rng.random(20_000) < 0.3), 0.5))
-    assert marker_cofactor([[likelihoods(raw)]], 500) == cofactor
+    assert marker_cofactor([[fit_marker(raw)]], 500) == cofactor
 
 
 def test_values_labels_and_events_stay_aligned(tmp_path):

@@ -44,12 +44,14 @@ _NUMBERED = (
     r"BU?V|BB|BYG|R[BYR]|AF|Ax|A|AA|Alexa(?: ?Fluor)?|e(?:F|Fl[ou]+r)?|Q[dD](?:ot)?|SB[A-Z]{0,2}|"
     r"Super ?Bright|Star ?Bright ?\w*?|Spark ?\w*?|Nova ?Fluor ?\w*?|cFluor ?[A-Z]{1,2}|CF|PB|KO|"
     r"DyLight|Vio(?:Bright)? ?[A-Z]?|Fire|Dazzle|Brilliant ?(?:Ultra ?)?Violet|SN ?v|Atto|iFluor|"
+    r"NF[BYRV]|"
     r"Real ?(?:Blue|Yellow|Red)|Kiravia ?\w*?|"
     # A laser and a filter. V600 and V617 are mutations.
     r"N?UV|V(?!600|617)|B|YG?|G|I?R|[VBYR]L|Violet|Blue|Yellow|Red"
 )
 DYE = (
-    rf"(?:(?:{_NUMBERED}){_GAP}[3-8]\d\d|Cy(?:anine)?{_GAP}[357](?:[.-]?5)?|PC[57](?:\.5)?|"
+    rf"(?:(?:{_NUMBERED}){_GAP}[3-8]\d\d(?:-C|-\d+S)?|Cy(?:anine)?{_GAP}[357](?:[.-]?5)?|"
+    r"PC[57](?:\.5)?|PerCP-?5\.?5|TRPE|"
     r"FITC|(?:R-?)?PE|APC|PerCP|ECD|AmCyan|Pac(?:ific)? ?(?:Blue?|Orange|B|O)|Krome ?Orange|KrO|"
     r"Vio(?:Blue|Green)|Te?xa?s? ?Red|[EY]?[GY]FP|mCherry|tdTomato|Biotin)"
 )
@@ -57,7 +59,10 @@ FLUOROCHROME = rf"{DYE}(?:{_GAP}(?:{DYE}|H7|TR|YG|Dazzle|Fire))*(?:\(\w\w\))?(?:
 _TAG = rf"[(<\[]?(?:{ISOTOPE}|{FLUOROCHROME})[)>\]]?"
 _APART = r"[\s_:/.-]+"
 # Too short to be told from a marker, except after one.
-_SHORT_TAG = r"PB|KO|PO|bio|pur|purified|(?:strept)?avidin|(?-i:SAv?)"
+_SHORT_TAG = (
+    r"PB|KO|PO|bio|pur|purified|(?:strept)?avidin|(?-i:SAv?)|Horizon|"
+    r"[FVBYR]L ?\d\d?|[A-Z]{0,2} ?[3-8]\d\d/\d\d"
+)
 _BARE_MASS = r"89|139|1[4-6]\d|17[0-6]|209"
 DECORATIONS = [
     re.compile(pattern, re.IGNORECASE)

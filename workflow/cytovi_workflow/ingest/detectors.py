@@ -9,12 +9,13 @@ COMPENSATED = re.compile(
     r"^(?:FJ)?Comp[-_ .]|^\*|^<(?=.*>$)|>$|[-_ ]Comp(?:ensated)?$", re.IGNORECASE
 )
 SCATTER = re.compile(
-    r"(?<![a-z])(?:[UVBR]{0,2}(?:FSC|SSC|BSC)|^[FS]S(?![a-z])|(?:forward|side)\W?scatter|LightLoss)",
+    r"(?<![a-z])(?:[UVBR]{0,2}(?:FSC|SSC|BSC)(?!N\d|\dD)|^[FS]S(?![a-z]|[1-9]\d)|"
+    r"(?:forward|side)\W?scatter|LightLoss)",
     re.IGNORECASE,
 )
 # Any element in the vendor's ArAr80Di or CD45(In115)Dd; elsewhere, only the usual ones.
 METAL = re.compile(
-    rf"(?<![A-Za-z\d])(?:[A-Za-z]{{1,4}}\d{{2,3}}\)?D[id]$|(?i:{ISOTOPE})(?![a-z\d]))"
+    rf"(?<![A-Za-z\d])(?:[A-Za-z]{{0,4}}\d{{2,3}}(?::\d+)?\)?D[id]$|(?i:{ISOTOPE})(?![a-z\d]))"
 )
 AMPLIFIER = re.compile(r"(?:[-_ ]|(?<=[-_ ][AHW]))(?:Lin|Log)(?=[AHW]?$)", re.IGNORECASE)
 PULSE = re.compile(

@@ -56,14 +56,14 @@ STAINS: dict[Role, tuple[re.Pattern[str], re.Pattern[str]]] = {
             r"\w*dead(?![\W_]?box)\w*|viab\w*|zombie\w*|cis-?platin\d*|cis-?pt\d*|vivid|ghost\w*|"
             r"fv[sd]\d*|7-?aad|propidium|dapi|sytox\w*|viakrome\w*|viobility|draq7|to-?pro-?3"
         ),
-        _word(r"live|l[/_&. -]?d|aqua|pi|via"),
+        _word(r"live|l[/_&. -]?d|aqua|pi|via|cis|dcm|amine"),
     ),
     "dna": (
         _word(r"intercalator\d*|iridium\d*|hoechst\w*|syto ?\d+|draq5|fxcycle|dyecycle"),
         _word(r"dna[\W_]?\d*"),
     ),
     "bead": (_word(r"eq[\W_]?\d?[\W_]?beads?\d*"), _word(r"beads?[\W_]?\d*|eq\d?")),
-    "barcode": (_word(r"bc[_-]?\d+|barcod\w*|hashtag\w*|hto\d*|mcb\d*"), _word("bc")),
+    "barcode": (_word(r"bc[_-]?\d+|barcod\w*|hashtag\w*|hto\d*|mcb\d*|(?<=\d[_-])bc"), _word("bc")),
 }
 QUALIFIER = _pattern(
     r"|\d{3}|[AHW]|stain|dye|marker|cells?|content|fix\w*|count\w*|norm\w*|rnase|dump|neg|near|far|"
@@ -71,7 +71,9 @@ QUALIFIER = _pattern(
 )
 NOT_MEASURED = _pattern(
     r"(?:center|offset|width|residual|amplitude|bead[\W_]?dist|(?:bc_)?separation_dist|"
-    r"mahalanobis_dist|hdr-\w+|doublet|ratio|af|autofluor\w*|empty|blank|unused|background|bckg|"
+    r"mahalanobis_dist|hdr-\w+|doublet|ratio|af|autofluor\w*|background|bckg|"
+    r"(?:empty|blank|unused|unstained|spare|open|free)(?:[\W_]?channel)?|no[\W_]?(?:stain|marker)|"
+    r"iodine|tin|cerium|platinum|rhodium|palladium|ruthenium|osmium|(?:Ru|Os)O4|"
     r"environ\w*|contam\w*|vol(?:ume)?|index|batch|label|population|unnamed:?|\.\.\.|"
     r"(?:event|cell|file|sample|row|orig(?:inal)?)s?(?:[\W_]?(?:#|id|no|num|number|index|info|"
     r"names?|row))*|(?:meta)?clusters?(?:[\W_].*|id)?|"
@@ -138,7 +140,7 @@ def _described(detector: str, text: str) -> str:
         for label in (metal[0], number + element, element + number, number):
             shorter = _without(label, name)
             name = name if shorter.upper() == "CD" else shorter
-        name = "" if name == element else name
+        name = "" if name == element else name.removeprefix(number + element)
     elif is_dye and _names_a_marker(name) and not is_known(stem):
         name = _without(stem, marker_name(_without(stem, text))) or (
             "" if LIKE_A_DYE.fullmatch(stem) else name

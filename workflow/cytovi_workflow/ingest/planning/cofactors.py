@@ -1,6 +1,7 @@
 """The arcsinh cofactor that suits each fluorescence marker of a cohort."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,22 @@ POINTS = 400
 FEWEST_EVENTS = 200
 LEAST_GAIN = 0.1
 """Log likelihood per event by which an estimate must beat the instrument's cofactor."""
+CHANCE_GAIN = 8
+"""Over the root of the number of events, what is added to that, lest a few events decide."""
 FEWEST_NEGATIVE, NOISE_WIDTHS, MEDIAN_OF_HALF_NORMAL = 0.02, 1.5, 0.6745
 SPLIT_COST = 0.4
 ANALOGUE_TOP = 20_000
 """Older instruments have four decades, and their noise lies in the first."""
 OTHER_SCALE = 20
 """How far the typical estimate lies from the constant on an instrument with another range."""
+
+
+class Fit(NamedTuple):
+    """Of one marker in one file."""
+
+    likelihoods: np.ndarray
+    """Per event, under each cofactor of the ladder."""
+    n_events: int
 
 
 def between_variance(points: np.ndarray) -> np.ndarray:
@@ -29,7 +40,7 @@ def between_variance(points: np.ndarray) -> np.ndarray:
     return sums**2 / (low * low[::-1])
 
 
-def likelihoods(raw: np.ndarray) -> np.ndarray | None:
+def fit_marker(raw: np.ndarray) -> Fit | None:
     """Under each cofactor of the ladder, the fit of one or two normal peaks of one width.
 
     Like flowVS, this evens out the spread of negative and positive cells. The likelihood includes
@@ -56,26 +67,25 @@ def likelihoods(raw: np.ndarray) -> np.ndarray | None:
         least = np.log(NOISE_WIDTHS * -np.median(below) / MEDIAN_OF_HALF_NORMAL)
         short = least - np.log(LADDER)
         fit = np.where(short > 0, np.interp(least, np.log(LADDER), fit) - SPLIT_COST * short, fit)
-    return fit - fit.max()
+    return Fit(fit - fit.max(), len(values))
 
 
-def marker_cofactor(panels: Sequence[list[np.ndarray]], usual: float) -> float:
+def marker_cofactor(panels: Sequence[list[Fit]], usual: float) -> float:
     """The usual cofactor, unless another is clearly likelier, and in no panel clearly less so.
 
-    `panels` has the likelihoods of each panel's files. A marker may be on another dye in each.
+    `panels` has the fits of each panel's files. A marker may be on another dye in each.
     """
-    typical = np.array([np.median(files, axis=0) for files in panels])
+    typical = np.array([np.median([fit.likelihoods for fit in files], 0) for files in panels])
     gains = typical - typical[:, [np.searchsorted(LADDER, usual)]]
     gain = np.where(IS_RUNG & (gains.min(0) > -LEAST_GAIN), gains.mean(0), -np.inf)
-    if gain.max() <= LEAST_GAIN:
+    n_events = sum(fit.n_events for files in panels for fit in files)
+    if gain.max() <= LEAST_GAIN + CHANCE_GAIN / np.sqrt(n_events):
         return usual
     good = LADDER[gain >= gain.max() - LEAST_GAIN / 5]
     return float(good[np.abs(np.log(good / usual)).argmin()])
 
 
-def instrument_cofactor(
-    by_marker: Iterable[list[np.ndarray]], constant: float, top: float
-) -> float:
+def instrument_cofactor(by_marker: Iterable[list[Fit]], constant: float, top: float) -> float:
     """The technology's constant, unless the values or the `top` of the range show another scale."""
     estimates = sorted(marker_cofactor([fits], constant) for fits in by_marker)
     typical = estimates[len(estimates) // 2] if estimates else constant

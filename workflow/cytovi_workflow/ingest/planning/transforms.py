@@ -15,7 +15,7 @@ from cytovi_workflow.ingest.planning import cofactors
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.transforms import Description
 
-Fits = dict[str, list[np.ndarray]]
+Fits = dict[str, list[cofactors.Fit]]
 """By marker key, each example file's likelihood under every cofactor."""
 OPEN = {"method": "arcsinh"}
 """A transform whose cofactor is still to be found."""
@@ -90,7 +90,7 @@ def fit_examples(examples: Sequence[PlannedFile]) -> tuple[float, Fits]:
         if channels := _estimated(file.plan):
             values = file.compensated_preview()
         for channel in channels:
-            if (fit := cofactors.likelihoods(values[:, channel.column])) is not None:
+            if (fit := cofactors.fit_marker(values[:, channel.column])) is not None:
                 fits[marker_key(channel.name)].append(fit)
     constant = cofactors.CONSTANTS[examples[0].technology]
     top = min(map(_top_of_range, examples))
