@@ -46,7 +46,11 @@ def cohort(tmp_path_factory):
     ]
     cells = simulate_cells(specimens, tissue="cll", events=2000)
     obs = cells.obs.assign(predicted_label=cells.obs["population"], label_confidence=0.75)
+    obs["cluster"] = pd.Categorical(np.where(obs["population"] == "CLL", "1", "0"))
     AnnData(obs=obs).write_h5ad(folder / "cells.h5ad")
+    (folder / "types.tsv").write_text(
+        "cluster\tcell_type\tcluster_name\n0\tRest\tRest\n1\tCLL\tCLL\n"
+    )
     for name, rows in obs.groupby("sample", observed=True).indices.items():
         markers = [m for m in cells.var_names if name != "S9" or m not in ("CD5", "Lambda")]
         transforms = [{"method": "arcsinh", "cofactor": 500}] * len(markers)
@@ -64,6 +68,7 @@ def run(cohort, output, settings):
     samples = sheet(condition=["CLL" if burden else "healthy" for burden in BURDENS])
     clinical.run(
         cells=folder / "cells.h5ad",
+        cell_types=folder / "types.tsv",
         events=[folder / f"{sample.name}.h5" for sample in samples],
         sample_files=[folder / f"{sample.name}.h5ad" for sample in samples],
         patients=patients_of(samples, settings.outcome),
@@ -104,7 +109,7 @@ def test_shares_of_a_parent_add_up(cohort, tmp_path):
         (Clinical(population="CML"), "There are: .*'CLL'"),
         (Clinical(ratio=("Kappa", "Lamda")), "'Lamda', which no sample measured"),
         (Clinical(column="label"), "no sample has labels"),
-        (Clinical(column="cell_type"), "annotation"),
+        (Clinical(column="cell_type", population="B"), "There are: 'Rest', 'CLL'"),
     ],
 )
 def test_unknown_names_are_refused(cohort, tmp_path, settings, message):

@@ -36,7 +36,8 @@ def atlas():
 def results(atlas, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trajectory")
     atlas.write_h5ad(folder / "cells")
-    names = ["cells", "columns", "table", "drivers", "trends", "section"]
+    (folder / "cell_types").write_text("cluster\tcell_type\n0\tunassigned\n")
+    names = ["cells", "cell_types", "columns", "table", "drivers", "trends", "section"]
     trajectory.run(**{name: folder / name for name in names}, settings=SETTINGS, seed=0)
     return folder
 
