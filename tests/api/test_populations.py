@@ -35,7 +35,7 @@ def test_every_cell_is_named_and_a_users_own_names_are_kept(named):
 
 def test_one_batch_needs_no_model_and_takes_a_table_of_types(tmp_path):
     cells = cw.io.simulate_cells(2, 1, 1, events=400)
-    adata = anndata.AnnData(cells.to_df())
+    adata = anndata.AnnData(cells.to_df().add_suffix("-BV421"))
     (tmp_path / "t.tsv").write_text("cell_type\tpositive\tnegative\nB\tCD19\tCD3\nT\tCD3\t\n")
     cw.tl.populations(adata, annotation={"markers": tmp_path / "t.tsv"})
     assert set(adata.obs["cell_type"]) == {"B", "T", "unassigned"}
