@@ -1,7 +1,8 @@
+import base64
+import gzip
 import re
 import zipfile
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText
 from cytovi_workflow.report.embedding import fair_shares
 from cytovi_workflow.report.explorer import explorer_data
 from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.summary import read_sections, read_summary
 from report_cells import made_cells
 from running import REPOSITORY, run_workflow
 
@@ -39,27 +41,30 @@ def test_the_page_stays_under_20_mb_whatever_the_sections_hold(tmp_path):
         section.table("noise", pd.DataFrame(rng.random((1500, 60))), "Wide.")
     for folder in folders:
         folder.mkdir()
-        for name in ["noise.png", "noise.tsv"]:
-            (folder / name).symlink_to(tmp_path / name)
-        items = [Item(kind=k, name="noise", caption="", rows=1500) for k in ("figure", "table")]
+        for name in ["figure.png", "figure.pdf", "figure.tsv", "table.tsv"]:
+            (folder / name).symlink_to(tmp_path / f"noise.{name[-3:].replace('pdf', 'png')}")
+        items = [Item(kind=k, name=k, caption="", rows=1500) for k in ("figure", "table")]
         (folder / INDEX).write_text(Contents(title="Noise", items=items).model_dump_json())
     cells = made_cells(samples=200, batches=50, markers=350, events=100, gaps=300)
     explorer = explorer_data(cells, 10**6, page.EXPLORER_BUDGET, 0)
-    html = page.render(REPOSITORY / "workflow/report/page.html", "", folders, tmp_path, explorer)
+    html = page.render(
+        REPOSITORY / "workflow/report/page.html", "", read_sections(folders), explorer, {}
+    )
     assert len(html.encode()) < 20_000_000
-    assert html.count("<img ") == 12 and "of 1,500 rows" in html
-    assert len(explorer["markers"]) == 350 and explorer["cells"] > 5000
+    assert html.count("<img ") == 12 and "too large for this page" in html
+    assert len(explorer["markers"]) == 350 and explorer["cells"] > 4500
 
 
-def test_the_demos_page_starts_with_its_findings_and_links_every_figure(demo):
-    html = (demo / "results/report.html").read_text()
-    summary = html[html.index('id="summary"') : html.index('id="explorer"')]
-    assert re.findall("<h3>(.*)</h3>", summary)[:4] == list(page.HEADINGS.values())[:4]
-    for expected in ["24 samples", "simulated", "Activated CD8 T", "What not to trust"]:
-        assert expected in summary
-    linked = {demo / "results" / unquote(link) for link in re.findall('href="([^#].*?)"', html)}
-    assert all(map(Path.is_file, linked))
-    assert set((demo / "results/figures").glob("*/*.pdf")) <= linked
+def test_the_demos_page_starts_with_its_findings_and_holds_every_file(demo):
+    html, summary = (demo / "results/report.html").read_text(), read_summary(demo / "results")
+    first = html[html.index('id="summary"') : html.index('id="populations"')]
+    for expected in ["24 samples", "simulated", summary.verdict, 'class="hit"']:
+        assert expected in first
+    assert any(re.match(r"disease: .* CD8 T.* donors, FDR", text) for text in summary.findings)
+    held = dict(re.findall('download="(.*?)" data-file="(.*?)"', html))
+    for path in (demo / "results/figures").glob("*/*.[pt][ds][fv]"):
+        packed = held[f"{path.parent.name}_{path.name}"]
+        assert gzip.decompress(base64.b64decode(packed)) == path.read_bytes()
 
 
 def test_snakemakes_own_report_holds_the_page_and_the_figures(demo, tmp_path):

@@ -1,4 +1,5 @@
 from cytovi_workflow.report.order import in_reading_order
+from cytovi_workflow.sheets.levels import compared_columns
 
 OVERVIEW = {
     "cohort": figures("<results>/figures/cohort", "Cohort"),
@@ -29,6 +30,7 @@ rule overview:
             "overview",
             biaxial=CONFIG.report.biaxial,
             simulated=len(SIMULATED),
+            donors=[sample.metadata.get("donor", "") for sample in SAMPLES],
             seed=CONFIG.seed,
         ),
     shell:
@@ -39,9 +41,12 @@ rule report:
     input:
         sections=in_reading_order([*OVERVIEW.values(), *SECTIONS]),
         cohort=COHORT,
+        cell_types=CELL_TYPES,
+        counts="<results>/populations/counts.tsv",
         templates=[
-            LIBRARY / "report" / name
-            for name in ["page.html", "page.css", "tables.js", "explorer.js"]
+            LIBRARY / "report/page.html",
+            *sorted(LIBRARY.glob("report/*.css")),
+            *sorted(LIBRARY.glob("report/*.js")),
         ],
     output:
         page=report(
@@ -64,6 +69,7 @@ rule report:
             "report",
             title=CONFIG.report.title,
             cells=CONFIG.report.cells,
+            compared=compared_columns(SAMPLES, CONFIG.comparisons.values()),
             seed=CONFIG.seed,
         ),
     shell:

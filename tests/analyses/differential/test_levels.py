@@ -9,7 +9,7 @@ from anndata import AnnData
 from statsmodels.stats.multitest import multipletests
 
 import cytovi_workflow as cw
-from cytovi_workflow.report.sections.comparison_findings import findings
+from cytovi_workflow.report.sections.comparison_findings import findings as found
 
 # Lineage, cell type and share of each cluster.
 TREE = [
@@ -78,6 +78,10 @@ def test_shares_of_the_parent_are_tested(cells, result):
     assert table.loc["CD8 T cells", "effect"] < -0.4
     assert table.loc["CD8 T cells", "effect_of_parent"] == pytest.approx(0, abs=0.2)
     assert np.isnan(table.loc["B cells", "p_of_parent"])
+
+
+def findings(result):
+    return [finding.text for finding in found(result)]
 
 
 def test_one_rise_explains_the_falls(result):

@@ -26,10 +26,11 @@ class DonorPlot(BaseModel):
 
     x_title: str
     y_title: str
-    groups: list[str]
-    colours: list[str]
-    group: list[int]
-    y: list[float]
+    groups: list[str] = []
+    colours: list[str] = []
+    group: list[int] = []
+    names: list[str] = []
+    y: list[float] = []
     x: list[float] = []
     """Empty where each group has a place of its own."""
     pair: list[int] = []

@@ -1,20 +1,23 @@
-"""Figures and tables as the page holds them, within a budget of bytes."""
+"""Pictures, tables and files as the page holds them, within a budget of bytes."""
 
 import base64
 import csv
+import gzip
 import io
+import json
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
-from markupsafe import Markup, escape
 from PIL import Image
 
 from cytovi_workflow.sheets.reading import tidy
 
 MOST_ROWS = 2000
 SMALLEST_SIDE = 16
+BEST_COMPRESSION = 4
 # CSS pixels per inch of figure: 8-point text comes out near the size of the page's own.
 PIXELS_PER_INCH = 105
 
@@ -54,30 +57,38 @@ def pictures(pngs: Sequence[Path], budget: int) -> dict[Path, Picture]:
     return {png: _picture(png, share) for png, share in zip(pngs, shares, strict=True)}
 
 
-def _rows(tsv: Path) -> list[bytes]:
-    """The header and the first rows, as HTML."""
+def _rows(tsv: Path) -> list[list[str]]:
+    """The header and the first rows. `tidy` takes off the apostrophe that guards a spreadsheet."""
     with tsv.open(encoding="utf-8", newline="") as file:
-        rows = list(islice(csv.reader(file, delimiter="\t"), MOST_ROWS + 1))
-    # `tidy` takes off the apostrophe that guards a spreadsheet. HTML needs no end tags here.
-    return [
-        "".join(["<tr>", *(f"<{'td' if n else 'th'}>{escape(tidy(c))}" for c in row)]).encode()
-        for n, row in enumerate(rows)
-    ]
+        rows = islice(csv.reader(file, delimiter="\t"), MOST_ROWS + 1)
+        return [[tidy(cell) if cell[:1] == "'" else cell for cell in row] for row in rows]
 
 
-@dataclass
-class Table:
-    header: Markup
-    body: Markup
-    rows: int
+def as_json(value: object) -> str:
+    """JSON that cannot end the script element that holds it."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text.replace("<", "\\u003c")
 
 
-def tables(tsvs: Sequence[Path], budget: int) -> dict[Path, Table]:
-    """Each table's first rows: as many as its share of the budget holds."""
+def tables(tsvs: Sequence[Path], budget: int) -> dict[Path, list[list[str]]]:
+    """Each table's header and first rows: as many as its share of the budget holds."""
     found = [_rows(tsv) for tsv in tsvs]
-    shares = fair_shares([sum(map(len, rows)) for rows in found], budget)
-    embedded = {}
-    for tsv, rows, share in zip(tsvs, found, shares, strict=True):
-        kept = [row.decode() for row in rows if (share := share - len(row)) >= 0]
-        embedded[tsv] = Table(Markup("".join(kept[:1])), Markup("".join(kept[1:])), len(kept[1:]))
-    return embedded
+    ends = [list(accumulate(len(as_json(row).encode()) + 1 for row in rows)) for rows in found]
+    shares = fair_shares([max(own, default=0) for own in ends], budget)
+    return {
+        tsv: rows[: bisect_right(own, share)]
+        for tsv, rows, own, share in zip(tsvs, found, ends, shares, strict=True)
+    }
+
+
+def files(paths: Sequence[Path], budget: int) -> dict[Path, str]:
+    """Whole files as gzip in base64, the smallest first, until the budget is spent."""
+    packed = {}
+    for path in sorted(paths, key=lambda path: path.stat().st_size):
+        if path.stat().st_size > BEST_COMPRESSION * budget:
+            break
+        level = 0 if path.suffix == ".pdf" else 1
+        text = base64.b64encode(gzip.compress(path.read_bytes(), level, mtime=0)).decode()
+        if len(text) <= budget:
+            packed[path], budget = text, budget - len(text)
+    return packed

@@ -1,16 +1,17 @@
-"""The data of the interactive UMAP, packed as bytes."""
+"""The cells that the page draws, packed as bytes."""
 
 import base64
+from collections.abc import Mapping
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.report.cells import PlottedCells
-from cytovi_workflow.report.palette import GREY, colours
-from cytovi_workflow.report.style import DIVERGING, SEQUENTIAL
+from cytovi_workflow.report.contents import Scale
+from cytovi_workflow.report.headings import heading
+from cytovi_workflow.report.palette import GREY, SCALES, colours
 
 # Code 0 stands for a missing value, in numbers and categories alike.
 LEVELS = 255
@@ -19,7 +20,11 @@ MOST_CATEGORIES = 2000
 SCORE_PREFIX = "da_score_"
 # A floor on a score's range, so that a cohort with no difference looks like one.
 SMALLEST_SCORE_RANGE = 1.5
-INTERNAL = [keys.EVENT, keys.TOP_UP, keys.LANDMARK, keys.DECODER_BATCH, "prior_label"]
+INTERNAL = [
+    *(keys.EVENT, keys.TOP_UP, keys.LANDMARK, keys.DECODER_BATCH),
+    *("prior_label", "condition_code"),
+]
+FEWEST_OF_A_CLUSTER = 80
 FIRST = [keys.CELL_TYPE, keys.LINEAGE, keys.CLUSTER_NAME, keys.CLUSTER, keys.BATCH, keys.SAMPLE]
 
 
@@ -38,7 +43,7 @@ def _levels(values: np.ndarray, low: float, high: float) -> str:
     return _packed(np.nan_to_num(1 + np.round(position * (LEVELS - 1))))
 
 
-def _column(name: str, column: pd.Series) -> dict[str, Any]:
+def _column(name: str, column: pd.Series, words: Scale | None) -> dict[str, Any]:
     if not pd.api.types.is_any_real_numeric_dtype(column):
         # From all levels, drawn or not, so that the colours are those of the figures.
         column = column.astype("category").cat.rename_categories(str)
@@ -46,6 +51,7 @@ def _column(name: str, column: pd.Series) -> dict[str, Any]:
         codes = column.cat.reorder_categories(list(palette)).cat.codes.to_numpy()
         return {
             "name": name,
+            "title": heading(name),
             "categories": list(palette),
             "colours": list(palette.values()),
             "codes": _packed(codes.astype(int) + 1, "<u2"),
@@ -55,7 +61,9 @@ def _column(name: str, column: pd.Series) -> dict[str, Any]:
     if name.startswith(SCORE_PREFIX):
         high = max(-low, high, SMALLEST_SCORE_RANGE)
         low, scale = -high, "diverging"
-    return {"name": name, "range": [low, high], "scale": scale, "codes": _levels(values, low, high)}
+    words = words or Scale(title=heading(name))
+    about = {"name": name, **words.model_dump(), "range": [low, high], "scale": scale}
+    return about | {"codes": _levels(values, low, high)}
 
 
 def _marker(cells: PlottedCells, index: int) -> dict[str, Any]:
@@ -64,6 +72,7 @@ def _marker(cells: PlottedCells, index: int) -> dict[str, Any]:
     reliability = float(cells.var[keys.RELIABILITY].iloc[index])
     return {
         "name": cells.markers[index],
+        "title": cells.markers[index],
         "range": [low, high],
         "scale": "sequential",
         "codes": _levels(after, low, high),
@@ -73,27 +82,53 @@ def _marker(cells: PlottedCells, index: int) -> dict[str, Any]:
     }
 
 
-def explorer_data(cohort: PlottedCells, most_cells: int, budget: int, seed: int) -> dict[str, Any]:
-    """What the page's script draws. Cells are left out until their codes fit `budget` bytes."""
+def _positions(points: np.ndarray) -> str:
+    centred = points - (points.min(axis=0) + points.max(axis=0)) / 2
+    positions = (0.5 + centred / (np.ptp(centred, axis=0).max() or 1)).clip(0, 1)
+    return _packed(np.round(positions * 0xFFFF), "<u2")
+
+
+def _drawn(obs: pd.DataFrame, count: int, first: np.ndarray, seed: int) -> np.ndarray:
+    """Rows: those of `first`, then in random order some of each cluster and a uniform draw."""
+    rest = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(obs)), first))
+    clusters = obs[keys.CLUSTER].iloc[rest]
+    place = clusters.groupby(clusters, observed=True).cumcount().to_numpy()
+    rank = place.clip(max=min(FEWEST_OF_A_CLUSTER, count // (4 * clusters.nunique() or 1)))
+    return np.r_[first, rest[np.sort(np.argsort(rank, stable=True)[: count - len(first)])]]
+
+
+def explorer_data(
+    cohort: PlottedCells,
+    most_cells: int,
+    budget: int,
+    seed: int,
+    uncorrected: pd.DataFrame | None = None,
+    scales: Mapping[str, Scale] | None = None,
+) -> dict[str, Any]:
+    """What the page's script draws. Cells are left out until their codes fit `budget` bytes.
+
+    `uncorrected` places some cells, by sample and event, on a map of their values before
+    correction. They come first.
+    """
     obs = cohort.obs.drop(columns=INTERNAL, errors="ignore")
     named = [
         name
         for name in sorted(obs, key=[*FIRST, *obs].index)
         if pd.api.types.is_numeric_dtype(obs[name]) or obs[name].nunique() <= MOST_CATEGORIES
     ]
-    bytes_per_cell = 2 * (2 + len(named) + len(cohort.markers)) * 4 / 3
-    cells = cohort.draw(min(most_cells, int(budget / bytes_per_cell)), seed)
-    centred = cells.umap - (cells.umap.min(axis=0) + cells.umap.max(axis=0)) / 2
-    positions = (0.5 + centred / (np.ptp(centred, axis=0).max() or 1)).clip(0, 1)
-    steps = np.linspace(0, 1, LEVELS)
+    bytes_per_cell = 2 * (4 + len(named) + len(cohort.markers)) * 4 / 3
+    count, first, before = min(most_cells, int(budget / bytes_per_cell)), np.zeros(0, int), None
+    if uncorrected is not None:
+        which = cohort.obs[[keys.SAMPLE, keys.EVENT]].assign(row=np.arange(len(cohort)))
+        placed = uncorrected.merge(which).head(count * 3 // 4)
+        first, before = placed["row"].to_numpy(), placed[["before_1", "before_2"]].to_numpy()
+    cells = cohort[_drawn(cohort.obs, count, first, seed)]
     return {
         "cells": len(cells),
-        "positions": _packed(np.round(positions * 0xFFFF), "<u2"),
-        "columns": [_column(name, cells.obs[name]) for name in named],
+        "positions": _positions(cells.umap),
+        "uncorrected": _positions(before) if before is not None and len(before) else "",
+        "columns": [_column(name, cells.obs[name], (scales or {}).get(name)) for name in named],
         "markers": [_marker(cells, index) for index in range(len(cells.markers))],
         "missing": GREY,
-        "scales": {
-            kind: [mpl.colors.to_hex(colour) for colour in mpl.colormaps[name](steps)]
-            for kind, name in [("sequential", SEQUENTIAL), ("diverging", DIVERGING)]
-        },
+        "scales": SCALES,
     }

@@ -1,29 +1,31 @@
 """Gather the sections into one page that needs no other file."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cytovi_workflow import __version__
 from cytovi_workflow.report import embedding
-from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText, Topic
+from cytovi_workflow.report.contents import Contents, Item, MethodsText
+from cytovi_workflow.report.headings import headings
+from cytovi_workflow.report.summary import Summary
 
-# Bytes. With the page's own text they stay under 20 MB.
-PICTURE_BUDGET = 9_000_000
-TABLE_BUDGET = 3_500_000
-EXPLORER_BUDGET = 5_000_000
+# Bytes. What the cells, tables and files leave of the page's budget goes to its pictures.
+PAGE_BUDGET = 19_400_000
+EXPLORER_BUDGET = 4_500_000
+TABLE_BUDGET = 2_000_000
+LEAST_FOR_PICTURES = 3_000_000
 SHORT_SOURCE_ROWS = 300
-HEADINGS: dict[Topic, str] = {
-    "analysed": "What was analysed",
-    "dropped": "What was dropped, and why",
-    "correction": "Whether correction helped",
-    "differences": "What differs between groups",
-    "other": "Other results",
+# By the start of a section's folder. Any other goes under `OTHERS`.
+TABS = {
+    "Comparisons": ("comparison_", "scores_", "samples", "expression"),
+    "Populations": ("populations",),
+    "Quality": ("cohort", "input", "mapping", "training", "correction"),
+    "Benchmarks": ("benchmark_",),
 }
+OTHERS = "Other analyses"
 SNAKEMAKE = "Mölder F et al. Sustainable data analysis with Snakemake. F1000Research 10, 33 (2021)."
 
 
@@ -38,26 +40,68 @@ def cited(methods: Sequence[MethodsText]) -> tuple[str, list[str]]:
     return " ".join(dict.fromkeys(sentences)), list(numbers)
 
 
-def _is_read(item: Item, tsv: Path) -> bool:
-    """Whether someone would read this table: a figure's source of single cells is only linked."""
-    with tsv.open(encoding="utf-8") as file:
-        has_tests = "fdr" in file.readline().rstrip("\n").split("\t")
-    return item.kind == "table" or item.rows <= SHORT_SOURCE_ROWS or has_tests
+def _tabs(sections: Mapping[Path, Contents]) -> dict[str, list[tuple[str, str]]]:
+    """Each tab's views, as anchor and title."""
+    tabs: dict[str, list[tuple[str, str]]] = {
+        "Summary": [("summary", "Summary")],
+        "Comparisons": [],
+        "Populations": [("populations", "All populations")],
+        "Explore": [("explorer", "Explore the cells")],
+        OTHERS: [],
+        "Quality": [],
+        "Benchmarks": [],
+        "Methods": [("methods", "Methods")],
+    }
+    numbered = enumerate(sections.items(), 1)
+    for number, (folder, section) in sorted(numbered, key=lambda one: one[1][1].fdr is None):
+        tab = next((tab for tab, starts in TABS.items() if folder.name.startswith(starts)), OTHERS)
+        tabs[tab].append((f"section-{number}", section.title))
+    return {tab: views for tab, views in tabs.items() if views}
+
+
+def _tables(items: Mapping[Path, Item], sections: Mapping[Path, Contents]) -> dict[Path, dict]:
+    """Those that someone would read: a figure's source of single cells is only a download."""
+    read = [tsv for tsv, i in items.items() if i.kind == "table" or i.rows <= SHORT_SOURCE_ROWS]
+    return {
+        tsv: {
+            "name": items[tsv].name,
+            "section": sections[tsv.parent].title,
+            "fdr": sections[tsv.parent].fdr,
+            "columns": rows[0],
+            "headings": headings(rows, sections[tsv.parent].headings),
+            "rows": rows[1:],
+            "total": items[tsv].rows,
+        }
+        for tsv, rows in embedding.tables(read, TABLE_BUDGET).items()
+        if rows
+    }
 
 
 def render(
-    template: Path, title: str, folders: Sequence[Path], home: Path, explorer: dict[str, Any]
+    template: Path,
+    title: str,
+    sections: Mapping[Path, Contents],
+    explorer: dict[str, Any],
+    cards: dict[str, Any],
 ) -> str:
-    """The page. Its links to PDFs and tables start from the folder `home`."""
-    sections = {f: Contents.model_validate_json((f / INDEX).read_bytes()) for f in folders}
-    items = [(folder, item) for folder, section in sections.items() for item in section.items]
-    pngs = [folder / f"{item.name}.png" for folder, item in items if item.kind == "figure"]
-    tsvs = [tsv for folder, item in items if _is_read(item, tsv := folder / f"{item.name}.tsv")]
-    numbered = list(enumerate(sections.values(), 1))
-    summary = {
-        heading: [(n, text) for n, s in numbered for about, text in s.findings if about == topic]
-        for topic, heading in HEADINGS.items()
-    }
+    items = {f / f"{item.name}.tsv": item for f, one in sections.items() for item in one.items}
+    figures = [tsv for tsv, item in items.items() if item.kind == "figure"]
+    tables = _tables(items, sections)
+    data = embedding.as_json(
+        {
+            "explorer": explorer,
+            **cards,
+            "tables": list(tables.values()),
+            "hits": [[hit.model_dump() for hit in one.hits] for one in sections.values()],
+            "gates": [gate.model_dump() for one in sections.values() for gate in one.gates],
+        }
+    )
+    room, files = PAGE_BUDGET - len(data.encode()), {}
+    # What a paper needs goes in first, and the figures' source tables last.
+    pdfs = [tsv.with_suffix(".pdf") for tsv in figures]
+    for paths in ([*pdfs, *tables], [tsv for tsv in items if tsv not in tables]):
+        files |= (packed := embedding.files(paths, room - LEAST_FOR_PICTURES))
+        room -= sum(map(len, packed.values()))
     workflow = MethodsText(
         text=f"The analysis was run by cytovi-workflow {__version__}, on Snakemake.",
         references=[SNAKEMAKE],
@@ -70,15 +114,15 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters["link"] = lambda path: quote(os.path.relpath(path, home))
     return jinja.get_template(template.name).render(
         title=title,
+        tabs=_tabs(sections),
         sections=sections,
-        summary=summary,
-        cautions=[(n, text) for n, s in numbered for text in dict.fromkeys(s.cautions)],
+        summary=Summary(sections),
         methods=methods,
         references=references,
-        pictures=embedding.pictures(pngs, PICTURE_BUDGET),
-        tables=embedding.tables(tsvs, TABLE_BUDGET),
-        explorer=explorer,
+        pictures=embedding.pictures([tsv.with_suffix(".png") for tsv in figures], room),
+        tables=list(tables),
+        files=files,
+        data=data,
     )

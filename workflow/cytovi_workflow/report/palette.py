@@ -18,8 +18,17 @@ PALETTE = [
     *("#0055DD", "#7777DD", "#993399", "#5599DD", "#AACCDD", "#44DD66", "#335566", "#FF99FF"),
     *("#996677", "#DDDD33", "#118855", "#77CC44"),
 ]
-
-
+# Even stops along the figures' two colour maps, so that the page's job needs no matplotlib.
+SCALES = {
+    "sequential": [
+        *("#440154", "#482475", "#414487", "#355F8D", "#2A788E", "#21918C"),
+        *("#22A884", "#44BF70", "#7AD151", "#BDDF26", "#FDE725"),
+    ],
+    "diverging": [
+        *("#053061", "#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F7F7F7"),
+        *("#FDDBC7", "#F4A582", "#D6604D", "#B2182B", "#67001F"),
+    ],
+}
 SPECIAL = {UNKNOWN: OKABE_ITO[-1], UNASSIGNED: "#A0A0A0"}
 
 

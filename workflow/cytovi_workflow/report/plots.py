@@ -14,6 +14,7 @@ from cytovi_workflow.report.style import DIVERGING, GREY, SEQUENTIAL, panels, sh
 LEGEND_ROWS = 25
 MOST_IN_LEGEND = 50
 COLUMNS_PER_BAND = 70
+MOST_VECTOR_TILES = 3000
 
 
 def dots(axes: Any, points: np.ndarray, colour: Any, size: float = 0) -> None:
@@ -42,10 +43,13 @@ def name_points(axes: Any, points: np.ndarray, names: Iterable[str]) -> None:
     taken: list[tuple[float, float, float]] = []
     for point, (x, y), name in zip(points, inches, names, strict=True):
         reach = 0.03 * len(name)
+        # A name near an edge moves inwards.
+        shift = min(max(x, reach), width - reach) - x
+        x += shift
         if all(abs(x - u) > reach + other or abs(y - v) > 0.14 for u, v, other in taken):
             taken.append((x, y, reach))
             look = {"ha": "center", "size": 6.5, "in_layout": False}
-            axes.annotate(name, point, (0, 4), textcoords="offset points", **look)
+            axes.annotate(name, point, (72 * shift, 4), textcoords="offset points", **look)
 
 
 def add_legend(figure: Figure, palette: Mapping[str, str], title: str) -> None:
@@ -88,9 +92,9 @@ def heatmap(
     scale = mpl.colormaps[DIVERGING if low < 0 else SEQUENTIAL].with_extremes(bad=GREY)
     for axes, band in zip(grid, bands, strict=True):
         edges = np.arange(len(band) + 1) - 0.5, np.arange(rows + 1) - 0.5
-        mesh = axes.pcolormesh(
-            *edges, table.iloc[:, band], cmap=scale, vmin=low, vmax=high, rasterized=True
-        )
+        # An edge of each tile's own colour hides the seams that viewers draw between them.
+        look = {"rasterized": True} if table.size > MOST_VECTOR_TILES else {"ec": "face", "lw": 0.2}
+        mesh = axes.pcolormesh(*edges, table.iloc[:, band], cmap=scale, vmin=low, vmax=high, **look)
         if marked is not None:
             axes.plot(*np.nonzero(marked[:, band].T), "o", ms=3, mfc="w", mec="k", mew=0.4)
         axes.set_xticks(range(len(band)), [across[i] for i in band], rotation=90, size=7)

@@ -22,7 +22,13 @@ class Summary:
 
     @property
     def findings(self) -> list[str]:
-        return self.about("differences", "other")
+        """Those of a comparison start with its name."""
+        return [
+            f"{one.title.removeprefix('Comparison: ')}: {text}" if one.fdr else text
+            for one in self.sections.values()
+            for topic, text in one.findings
+            if topic in ("differences", "other")
+        ]
 
     @property
     def cautions(self) -> list[str]:

@@ -19,6 +19,7 @@ from cytovi_workflow.analyses.differential.neighbourhoods import Neighbourhoods
 from cytovi_workflow.analyses.differential.scores import cell_scores, region_scorer
 from cytovi_workflow.analyses.differential.stock_score import SampleDensities
 from cytovi_workflow.analyses.differential.units import Design
+from cytovi_workflow.analyses.differential.wording import ends
 from cytovi_workflow.config.differential import Abundance, Comparison
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.hdf5_names import hdf5_name
@@ -37,6 +38,8 @@ class AbundanceScores:
     counts: pd.DataFrame
     """Each sample's events in each DA cluster."""
     contrasts: list[str]
+    ends: list[list[str]]
+    """Per contrast, where a negative and a positive score are higher."""
     unit: str
     agreement: float | None
 
@@ -92,6 +95,7 @@ def score_abundance(
         found.join(about, DA_CLUSTER).sort_values(["contrast", "enriched_in", "rank"]),
         per_sample.reset_index(names=keys.SAMPLE),
         [one.name for one in contrasts],
+        [ends(one) for one in contrasts],
         "log2 ratio" if settings.score == "neighbours" else "log ratio",
         agreement[1] if agreement else None,
     )

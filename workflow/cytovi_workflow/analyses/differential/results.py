@@ -40,6 +40,7 @@ class Result:
     overall: Design | None
     tree: Tree
     summaries: Mapping[str, Summary]
+    sheet: Sheet
 
     def distinct(self, table: pd.DataFrame) -> pd.DataFrame:
         """Without the rows that repeat a population of the very same cells at another level."""
@@ -157,4 +158,6 @@ def compare(sheet: Sheet, comparison: Comparison, summaries: Mapping[str, Summar
         table.drop(columns=NODE).sort_values("p", kind="stable", ignore_index=True)
         for table in (shares, tests.named(tests.distinct(tests.states)))
     )
-    return Result(abundance, state, comparison, tests.designs, tests.overall, tests.tree, summaries)
+    return Result(
+        abundance, state, comparison, tests.designs, tests.overall, tests.tree, summaries, sheet
+    )

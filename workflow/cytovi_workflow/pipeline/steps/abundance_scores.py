@@ -11,7 +11,7 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.formats.h5ad_parts import read_parts
 from cytovi_workflow.populations.profiles import measured_values
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.sections.abundance import abundance_scores
+from cytovi_workflow.report.sections.abundance import abundance_scores, score_scales
 from cytovi_workflow.sheets.levels import Sheet
 from cytovi_workflow.sheets.tables import write_table
 
@@ -45,6 +45,7 @@ def run(
     write_table(scored.counts, counts)
 
     with Section(section, f"Abundance scores: {name}") as report:
+        report.contents.scales = score_scales(scored)
         report.figure(
             "scores_umap",
             *abundance_scores(scored, placed.obsm[keys.UMAP], seed),

@@ -18,6 +18,7 @@ def run(
     correction: Path,
     biaxial: list[tuple[str, str]] | None,
     simulated: int,
+    donors: list[str],
     seed: int,
     training: Path | None = None,
 ) -> None:
@@ -25,7 +26,7 @@ def run(
     shuffled = PlottedCells.read(cells).draw(None, seed)
     with Section(cohort, "Samples and markers") as section:
         counts = [read_header(path).n_events for path in events]
-        describe_cohort(section, shuffled, counts, simulated)
+        describe_cohort(section, shuffled, counts, simulated, donors)
     if training:
         with Section(training, "Model") as section:
             describe_training(section, model, *shuffled.latent.shape)

@@ -71,16 +71,29 @@ def describe_imputed(section: Section, cells: PlottedCells) -> None:
 
 
 def describe_cohort(
-    section: Section, cells: PlottedCells, events: Sequence[int], simulated: int
+    section: Section,
+    cells: PlottedCells,
+    events: Sequence[int],
+    simulated: int,
+    donors: Sequence[str] = (),
 ) -> None:
-    """`events` has a count per sample, and `simulated` says how many samples are simulated."""
+    """`events` and `donors` have an entry per sample; `simulated` counts the simulated samples."""
     obs = cells.obs
-    section.finding(
-        "analysed",
-        f"{counted(sum(events), 'event')} from {counted(sum(map(bool, events)), 'sample')}, in "
-        f"{counted(obs[keys.BATCH].nunique(), 'batch', 'batches')} and "
+    people = len({donor for donor, count in zip(donors, events, strict=False) if donor and count})
+    analysed = (
+        f"{counted(sum(events), 'event')} from {counted(sum(map(bool, events)), 'sample')}"
+        + f" of {counted(people, 'donor')}" * bool(people)
+        + f", in {counted(obs[keys.BATCH].nunique(), 'batch', 'batches')} and "
         f"{counted(obs[keys.PANEL].nunique(), 'panel')}, with "
-        f"{counted(len(cells.markers), 'marker')} ({', '.join(obs[keys.TECHNOLOGY].unique())}).",
+        f"{counted(len(cells.markers), 'marker')} ({', '.join(obs[keys.TECHNOLOGY].unique())})."
+    )
+    section.finding("analysed", analysed)
+    section.method(f"After cleaning, the cohort had {analysed}")
+    section.method(
+        f"The model and the populations were found on a subsample of {len(cells):,} events, "
+        "balanced over samples, and then applied to every event."
+        if len(cells) < sum(events)
+        else "No subsample was drawn: every event was used."
     )
     if simulated:
         section.finding("analysed", f"The data of {counted(simulated, 'sample')} are simulated.")

@@ -6,9 +6,11 @@ import pandas as pd
 from cytovi_workflow.analyses.differential.hierarchy import LEVEL
 from cytovi_workflow.analyses.differential.results import Result
 from cytovi_workflow.analyses.differential.sample_tests import POPULATION
+from cytovi_workflow.analyses.differential.wording import spoken_factors
 from cytovi_workflow.core.keys import CELL_TYPE, CLUSTER, LABEL, LINEAGE
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import comparison_figures as figures
+from cytovi_workflow.report.sections.comparison_donors import donor_table, group_colours, hit_of
 from cytovi_workflow.report.sections.comparison_findings import findings, spoken
 
 REGRESSION = (
@@ -28,11 +30,24 @@ COX = (
     "Cox DR. Regression models and life-tables. J R Stat Soc B 34, 187-220 (1972).",
 )
 MULTIPLICITY = (
-    "The false discovery rate was controlled over all levels of population at once by the weighted "
-    "Benjamini-Hochberg procedure, in which a cluster weighed a quarter as much as a named type.",
+    "The false discovery rate was controlled at {:g} over all levels of population at once by the "
+    "weighted Benjamini-Hochberg procedure, in which a cluster weighed a quarter as much as a "
+    "named type.",
+    "Benjamini Y, Hochberg Y. Controlling the false discovery rate: a practical and powerful "
+    "approach to multiple testing. J R Stat Soc B 57, 289-300 (1995).",
     "Genovese CR, Roeder K, Wasserman L. False discovery control with p-value weighting. "
     "Biometrika 93, 509-524 (2006).",
 )
+EFFECTS = {"abundance": "log2 odds ratio", "state": "difference in mean transformed value"}
+HAZARD = "log hazard ratio per standard deviation"
+# In the page's tables. results/differential/ has every column.
+SHOWN = [
+    "name|level|population|marker|contrast",
+    "(percent|mean)(_(test|reference)(_in_(test|reference))?)?",
+    "donors.*",
+    "effect|ci_low|ci_high|p|fdr",
+    "imputed|fdr_any_group|p_proportional|explained_by|parent|(effect|fdr)_of_parent",
+]
 
 
 def _rows(result: Result, table: pd.DataFrame, kind: str) -> pd.DataFrame:
@@ -48,40 +63,15 @@ def _rows(result: Result, table: pd.DataFrame, kind: str) -> pd.DataFrame:
     return rows.assign(name=[shown[key] for key in zip(rows[LEVEL], rows[POPULATION], strict=True)])
 
 
-def _donors(result: Result, rows: pd.DataFrame) -> pd.DataFrame:
-    """One row per unit of the design and each of the first populations or markers in `rows`."""
-    design, parts = result.overall or result.designs[0], []
-    units = pd.DataFrame({"donor": design.donor, "block": design.block})
-    if design.survival:
-        units = units.assign(time=design.survival.time, event=design.survival.event.astype(int))
-    if design.groups:
-        units["group"] = pd.Categorical.from_codes(design.group, design.groups)
-    if design.slope is not None:
-        units["slope"] = design.slope
-    keys = rows.columns.intersection([LEVEL, POPULATION, "marker"])
-    for _, row in rows.drop_duplicates(list(keys)).head(figures.MOST_PANELS).iterrows():
-        summary = result.summaries[row[LEVEL]]
-        group = list(summary.groups).index(row[POPULATION])
-        cells, name = summary.counts[:, group], row["name"]
-        above, below, fewest = 100 * cells, summary.events, 1
-        if "marker" in row:
-            marker = list(summary.markers).index(row["marker"])
-            has = summary.measured[:, marker] | result.comparison.test_imputed
-            above, below = summary.sums[:, group, marker] * has, cells * has
-            name, fewest = f"{row['marker']} in {name}", result.comparison.min_cells
-        events = design.total(below)
-        values = design.total(above) / np.maximum(events, 1)
-        own = units.assign(name=name, value=values, of_events=events.astype(int))
-        parts.append(own[(events >= fewest) & (design.group >= 0)])
-    return pd.concat(parts, ignore_index=True)
-
-
 def show_donors(section: Section, result: Result, kind: str, what: str = "abundance") -> None:
     """The values behind the smallest p-values: Kaplan-Meier curves, or else a point per donor."""
     rows = _rows(result, getattr(result, what), kind)
     if rows.empty:
         return
-    table, design = _donors(result, rows), result.overall or result.designs[0]
+    design = result.overall or result.designs[0]
+    rows = rows.drop_duplicates(list(rows.columns.intersection([LEVEL, POPULATION, "marker"])))
+    parts = [donor_table(result, design, row) for _, row in rows[: figures.MOST_PANELS].iterrows()]
+    table = pd.concat(parts, ignore_index=True)
     shown = f"{what.title()} per {kind.replace('_', ' ')}, smallest p first"
     if design.survival:
         section.figure(
@@ -92,12 +82,16 @@ def show_donors(section: Section, result: Result, kind: str, what: str = "abunda
             "one is censored. The split only illustrates; the tests use the values themselves.",
         )
         return
+    pairs = ", and a grey line joins a pair" * bool(design.pairing)
     unit = "% of events" if what == "abundance" else "mean transformed value"
     section.figure(
         f"{'frequencies' if what == 'abundance' else 'means'}_{kind}",
-        figures.donor_values(table, design.factors, unit, bool(design.pairing)),
+        figures.donor_values(
+            table, design.factors, group_colours(result, design), unit, bool(design.pairing)
+        ),
         table,
-        f"{shown}. A point is a donor, a bar a median, and a grey line joins a pair.",
+        f"{shown}. A point is a donor, a bar a mean{pairs}."
+        + " The FDR is that of the contrast with the smallest p." * bool(result.designs[1:]),
     )
 
 
@@ -105,9 +99,7 @@ def show_volcano(section: Section, result: Result, kind: str, what: str) -> None
     rows, fdr = _rows(result, getattr(result, what), kind), result.comparison.fdr
     if rows.empty:
         return
-    effect = "log2 odds ratio" if what == "abundance" else "difference in mean transformed value"
-    if result.designs[0].survival:
-        effect = "log hazard ratio per standard deviation"
+    effect = HAZARD if result.designs[0].survival else EFFECTS[what]
     section.figure(
         f"volcano_{what}_{kind}",
         figures.volcano(rows, effect, fdr),
@@ -115,6 +107,31 @@ def show_volcano(section: Section, result: Result, kind: str, what: str) -> None
         f"Differences in {what} per {kind.replace('_', ' ')}. Coloured points pass FDR {fdr:g}."
         + (" Open points rest on imputed values." if np.any(rows.get("imputed")) else ""),
     )
+
+
+def _show_tests(section: Section, result: Result, what: str) -> None:
+    table, design = result.distinct(getattr(result, what)).dropna(subset="p"), result.designs[0]
+    if table.empty:
+        return
+    shown = [name for part in SHOWN for name in table.filter(regex=f"^({part})$")]
+    table = table[["name", *(name for name in shown if name != "name")]]
+    table = table.assign(name=[spoken(row) for row in table[shown[:3]].to_dict("records")])
+    effect = HAZARD if design.survival else EFFECTS[what]
+    section.table(what, table, f"Tests of {what}, smallest p first. The effect is a {effect}.")
+
+
+def _headings(result: Result) -> dict[str, str]:
+    """An interaction's four groups by name. Those of a plain contrast can be read from its own."""
+    design, roles = result.designs[0], ["reference", "test"]
+    compared = [sides for sides in spoken_factors(design).values() if len(sides) == 2]
+    if result.designs[1:] or len(compared) != 2:
+        return {}
+    return {
+        f"{column}_{role}_in_{other_role}": f"{text} in {level}, {other}"
+        for column, text in [("percent", "%"), ("mean", "Mean"), ("donors", "Donors")]
+        for role, level in zip(roles, compared[0], strict=True)
+        for other_role, other in zip(roles, compared[1], strict=True)
+    }
 
 
 def _cautions(result: Result) -> list[str]:
@@ -138,21 +155,34 @@ def show_comparison(section: Section, name: str, result: Result) -> None:
     for text in repr(result).splitlines():
         section.note(text)
     method, *references = COX if is_survival else REGRESSION
+    asked = result.comparison
+    values = (
+        "measured values, or imputed ones where a panel lacked the marker"
+        if asked.test_imputed
+        else "measured values, never corrected or imputed ones"
+    )
     section.method(
         f"In the comparison '{name}', donors were the replicates. "
         + " ".join(design.sentence for design in result.designs[:3])
-        + f" {method} {MULTIPLICITY[0]}",
+        + f" The tests used every event, and {values}. {method}",
         *references,
-        MULTIPLICITY[1],
     )
-    for text in findings(result):
-        section.finding("differences", f"{name}: {text}")
+    section.method(MULTIPLICITY[0].format(asked.fdr), *MULTIPLICITY[1:])
+    section.contents.fdr, section.contents.headings = asked.fdr, _headings(result)
+    with_hits = set()
+    for finding in findings(result):
+        section.finding("differences", finding.text)
+        if finding.row is not None:
+            section.contents.hits.append(hit_of(result, finding, finding.row))
+            if "marker" in finding.row:
+                with_hits.add(CELL_TYPE if finding.row[LEVEL] == LINEAGE else finding.row[LEVEL])
     for text in _cautions(result):
         section.caution(f"{name}: {text}")
-    kinds = [kind for kind in (CELL_TYPE, CLUSTER, LABEL) if kind in result.summaries]
-    for kind in kinds:
+    for what in EFFECTS:
+        _show_tests(section, result, what)
+    for kind in (kind for kind in (CELL_TYPE, CLUSTER, LABEL) if kind in result.summaries):
         show_donors(section, result, kind)
+        if (is_survival and kind != LABEL) or kind in with_hits:
+            show_donors(section, result, kind, "state")
         show_volcano(section, result, kind, "abundance")
         show_volcano(section, result, kind, "state")
-        if is_survival and kind != LABEL:
-            show_donors(section, result, kind, "state")

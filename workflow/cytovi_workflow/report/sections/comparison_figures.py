@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from cytovi_workflow.report import plots
+from cytovi_workflow.report.contents import Scale
 from cytovi_workflow.report.style import (
     DIVERGING,
     GREY,
@@ -21,6 +22,7 @@ from cytovi_workflow.report.style import (
 
 MOST_PANELS = 12
 MOST_LABELS = 8
+MOST_VECTOR_POINTS = 3000
 
 
 def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
@@ -33,7 +35,8 @@ def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
         imputed = rows["imputed"] if "imputed" in rows else pd.Series(False, rows.index)
         edge = np.where(rows["called"], colour, GREY)
         face = np.where(imputed, "none", edge)
-        axis.scatter(rows["effect"], rows["height"], 12, face, edgecolors=edge, rasterized=True)
+        is_dense = len(rows) > MOST_VECTOR_POINTS
+        axis.scatter(rows["effect"], rows["height"], 12, face, edgecolors=edge, rasterized=is_dense)
         axis.axvline(0, color=GREY, linewidth=0.5)
         axis.margins(0.15)
         best = rows[rows["called"]].nsmallest(MOST_LABELS, "p")
@@ -43,8 +46,9 @@ def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
     return figure
 
 
-def _title(name: object) -> str:
-    return fill(short(name, 56).replace("(cluster ", "(cluster\N{NO-BREAK SPACE}"), 26)
+def _title(name: object, rows: pd.DataFrame) -> str:
+    lines = fill(short(name, 56).replace("(cluster ", "(cluster\N{NO-BREAK SPACE}"), 26)
+    return f"{lines}\nFDR {rows['fdr'].iloc[0]:.2g}"
 
 
 def _by_group(axis: Any, rows: pd.DataFrame, palette: Mapping[str, str], paired: bool) -> None:
@@ -53,8 +57,8 @@ def _by_group(axis: Any, rows: pd.DataFrame, palette: Mapping[str, str], paired:
     slant = {"rotation": 40, "ha": "right"} if len("".join(groups)) > 18 else {}
     axis.set_xticks(range(len(groups)), [short(group, 20) for group in groups], **slant)
     axis.set_xlim(-0.5, len(groups) - 0.5)
-    medians = rows.groupby("group", observed=False)["value"].median()
-    axis.plot(range(len(groups)), medians, "k_", markersize=18, zorder=3)
+    means = rows.groupby("group", observed=False)["value"].mean()
+    axis.plot(range(len(groups)), means, "k_", markersize=18, zorder=3)
     if paired:
         _join_pairs(axis, rows.assign(x=x))
     colour = rows["group"].astype(str).map(palette)
@@ -70,14 +74,17 @@ def _join_pairs(axis: Any, rows: pd.DataFrame) -> None:
 
 
 def donor_values(
-    table: pd.DataFrame, factors: Mapping[str, list[str]], unit: str, paired: bool
+    table: pd.DataFrame,
+    factors: Mapping[str, list[str]],
+    palette: Mapping[str, str],
+    unit: str,
+    paired: bool,
 ) -> Figure:
     """One panel per `name` and one point per donor, across its `slope` or else its `group`."""
-    groups = list(table["group"].cat.categories) if "group" in table else []
-    palette, has_slope = colours(groups), "slope" in table
+    groups, has_slope = list(palette), "slope" in table
     width = max(1.75, 0 if has_slope else 0.35 * len(groups))
     shown = table.groupby("name", sort=False)
-    figure, axes = panels(len(shown), columns=max(1, int(10.5 / width)), size=(width, 2.2))
+    figure, axes = panels(len(shown), columns=max(1, int(10.5 / width)), size=(width, 2.3))
     for axis, (name, rows) in zip(axes, shown, strict=True):
         if has_slope:
             colour = rows["group"].astype(str).map(palette) if groups else OKABE_ITO[0]
@@ -89,7 +96,7 @@ def donor_values(
         if unit.startswith("%"):
             axis.set_ylim(0, 1.1 * rows["value"].max() or 1)
         axis.locator_params("both" if has_slope else "y", nbins=3)
-        axis.set_title(_title(name), size=7.5)
+        axis.set_title(_title(name, rows), size=7.5)
     if has_slope and groups:
         plots.add_legend(figure, palette, "")
     figure.supylabel(unit, size=8)
@@ -117,14 +124,16 @@ def kaplan_meier(table: pd.DataFrame, time: str) -> Figure:
             heights = left[np.searchsorted(times, censored, "right") - 1]
             axis.plot(censored, heights, "|", color=colour, markersize=5)
         axis.set(ylim=(0, 1.03), xlim=(0, None), yticks=[0, 0.5, 1])
-        axis.set_title(_title(name), size=7.5)
+        axis.set_title(_title(name, rows), size=7.5)
         axis.legend(loc="upper right", frameon=False, fontsize=7, handlelength=1)
     figure.supylabel("share without the event", size=8)
     figure.supxlabel(short(time), size=8)
     return figure
 
 
-def scores_on_umap(table: pd.DataFrame, scores: dict[str, str], clusters: str, unit: str) -> Figure:
+def scores_on_umap(
+    table: pd.DataFrame, scores: dict[str, str], clusters: str, scales: Mapping[str, Scale]
+) -> Figure:
     """One panel per score, given as title and column, and one for the DA clusters."""
     shown = list(scores.items())[:MOST_PANELS]
     figure, axes = panels(len(shown) + 1, columns=3, size=(4, 3.4))
@@ -137,7 +146,10 @@ def scores_on_umap(table: pd.DataFrame, scores: dict[str, str], clusters: str, u
             rows["umap_1"], rows["umap_2"], c=rows[column], cmap=DIVERGING, **dots
         )
         points.set_clim(-limit, limit)
-        figure.colorbar(points, ax=axis, label=unit, shrink=0.7)
+        words = scales[column]
+        bar = figure.colorbar(points, ax=axis, label=words.title.split(",")[0], shrink=0.7)
+        bar.ax.set_title(fill(short(words.high, 40), 14), size=7)
+        bar.ax.set_xlabel(fill(short(words.low, 40), 14), size=7)
         axis.set(title=short(title, 40), facecolor="#E6E6E6")
     names = table[clusters].astype(str)
     umap = table[["umap_1", "umap_2"]].to_numpy()

@@ -1,5 +1,8 @@
 """A comparison's results as sentences."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -13,9 +16,23 @@ from cytovi_workflow.core.keys import CLUSTER, LABEL, LINEAGE, UNASSIGNED
 MOST_SHARES = 5
 MOST_STATES = 3
 MOST_EXPLAINED = 4
+SAME_CELLS = 0.8
+"""Of two populations' events, the share in common at which they count as one."""
 
 
-def spoken(row: pd.Series) -> str:
+class Finding(NamedTuple):
+    text: str
+    row: pd.Series | None = None
+    """The test that it reports, if it is of one."""
+    of_parent: bool = False
+
+
+def node_of(result: Result, row: pd.Series) -> int:
+    nodes = result.tree.nodes
+    return int(((nodes[LEVEL] == row[LEVEL]) & (nodes[POPULATION] == row[POPULATION])).argmax())
+
+
+def spoken(row: pd.Series | Mapping[str, str]) -> str:
     """A population's name, for a reader who does not see its level."""
     name = "unassigned cells" if row["name"] == UNASSIGNED else row["name"]
     if row[LEVEL] == CLUSTER:
@@ -71,14 +88,24 @@ def _statement(subject: str, plural: bool, design: Design, row: pd.Series, measu
     )
 
 
-def _sentence(text: str, fdr: float) -> str:
+def _evidence(row: pd.Series, design: Design, fdr: float) -> str:
+    """The donors of each group, in the order of the statement, and the FDR."""
+    donors = row.filter(regex="^donors").astype(int).astype(str)
+    if len(donors) == 4:
+        donors = donors.iloc[[1, 0, 3, 2]]
+    if design.pairing and len(donors) == 2 and donors.nunique() == 1:
+        return f"({donors.iloc[0]} pairs, FDR {fdr:.2g})."
+    return f"({joined(list(donors))} donors, FDR {fdr:.2g})."
+
+
+def _sentence(text: str, evidence: str) -> str:
     # Not pDCs or cDC1.
     start = (
         text[0].upper()
         if text.split()[0].rstrip(",").islower() and "-" not in text[:3]
         else text[0]
     )
-    return f"{start}{text[1:]} (FDR {fdr:.2g})."
+    return f"{start}{text[1:]} {evidence}"
 
 
 def _counted(table: pd.DataFrame, what: str, fdr: float) -> str:
@@ -89,7 +116,30 @@ def _named_first(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values(LEVEL, key=lambda level: level.isin([CLUSTER, LABEL]), kind="stable")
 
 
-def _composition(rows: pd.DataFrame) -> list[str]:
+def _once(result: Result, rows: pd.DataFrame) -> list[pd.Series]:
+    """The first rows, less any that repeats one on nearly the same cells at another level."""
+    tree, kept = result.tree, list[tuple[int, pd.Series]]()
+
+    def repeats(node: int, row: pd.Series, other: int, earlier: pd.Series) -> bool:
+        counts = tree.counts[:, [node, other]]
+        is_nested = node in tree.ancestors(other) or other in tree.ancestors(node)
+        return bool(
+            (is_nested or (row[LEVEL] == LABEL) != (earlier[LEVEL] == LABEL))
+            and row["contrast"] == earlier["contrast"]
+            and row["effect"] * earlier["effect"] > 0
+            and counts.min(axis=1).sum() >= SAME_CELLS * counts.max(axis=1).sum()
+        )
+
+    for _, row in rows.iterrows():
+        node = node_of(result, row)
+        if not any(repeats(node, row, *earlier) for earlier in kept):
+            kept.append((node, row))
+        if len(kept) == MOST_SHARES:
+            break
+    return [row for _, row in kept]
+
+
+def _composition(rows: pd.DataFrame) -> list[Finding]:
     found = []
     for (contrast, cause), own in rows[rows["explained_by"] != ""].groupby(
         ["contrast", "explained_by"]
@@ -100,10 +150,10 @@ def _composition(rows: pd.DataFrame) -> list[str]:
             f"The change in {cause} ({contrast}) is enough to explain that in "
             f"{joined([*names[:MOST_EXPLAINED], *more])}, since shares add up to 100%."
         )
-    return found
+    return list(map(Finding, found))
 
 
-def _shares(result: Result, designs: dict[str, Design]) -> list[str]:
+def _shares(result: Result, designs: dict[str, Design]) -> list[Finding]:
     fdr, table = result.comparison.fdr, result.distinct(result.abundance)
     called = table[table["fdr"] <= fdr]
     own = called[called["explained_by"] == ""]
@@ -120,28 +170,30 @@ def _shares(result: Result, designs: dict[str, Design]) -> list[str]:
         ]
         in_parent = table[(table["fdr_of_parent"] <= fdr) & ~(table["fdr"] <= fdr)]
     found = []
-    for _, row in _named_first(own).head(MOST_SHARES).iterrows():
-        name = spoken(row)
-        text = _statement(name, _is_plural(name), designs[row["contrast"]], row, "percent")
-        found.append(_sentence(text, row["fdr"]))
+    for row in _once(result, _named_first(own)):
+        name, design = spoken(row), designs[row["contrast"]]
+        text = _statement(name, _is_plural(name), design, row, "percent")
+        found.append(Finding(_sentence(text, _evidence(row, design, row["fdr"])), row))
     for _, row in _named_first(in_parent).head(min(2, MOST_SHARES - len(found))).iterrows():
         name, row["effect"] = spoken(row), row["effect_of_parent"]
         subject, design = f"as a share of {row['parent']}, {name}", designs[row["contrast"]]
         text = _statement(subject, _is_plural(name), design, row, "percent_of_parent")
-        found.append(_sentence(text, row["fdr_of_parent"]))
+        evidence = _evidence(row, design, row["fdr_of_parent"])
+        found.append(Finding(_sentence(text, evidence), row, of_parent=True))
     has_nested = (called[LEVEL] != LABEL).any()
     return found + _composition(called[called[LEVEL] != LABEL] if has_nested else called)
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: Result) -> list[Finding]:
     """How many tests pass, then the main differences, named populations first."""
     fdr, designs = result.comparison.fdr, {design.name: design for design in result.designs}
     shares, states = result.distinct(result.abundance), result.distinct(result.state)
     counts = f"{_counted(shares, 'abundance', fdr)} and {_counted(states, 'marker state', fdr)}"
-    found = [f"{counts} pass FDR {fdr:g}.", *_shares(result, designs)]
+    found = [Finding(f"{counts} pass FDR {fdr:g}."), *_shares(result, designs)]
     called = _named_first(states[states["fdr"] <= fdr]).drop_duplicates(["marker", "contrast"])
     for _, row in called.head(MOST_STATES).iterrows():
         subject = f"{row['marker']}{' (partly imputed)' * row['imputed']} in {spoken(row)}"
-        text = _statement(subject, False, designs[row["contrast"]], row, "mean")
-        found.append(f"{text} (FDR {row['fdr']:.2g}).")
+        design = designs[row["contrast"]]
+        text = _statement(subject, False, design, row, "mean")
+        found.append(Finding(f"{text} {_evidence(row, design, row['fdr'])}", row))
     return found

@@ -13,6 +13,7 @@ from cytovi_workflow.populations.definitions import BUILT_IN, Term
 from cytovi_workflow.populations.finding import Typing
 from cytovi_workflow.populations.gating import Gating
 from cytovi_workflow.report.cells import PlottedCells
+from cytovi_workflow.report.contents import Gate
 from cytovi_workflow.report.plots import dots
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import GREY, OKABE_ITO, panels, short
@@ -98,6 +99,18 @@ def gate_figure(cells: PlottedCells, views: list[GateView]) -> tuple[Figure, pd.
     return figure, pd.concat(drawn, ignore_index=True)
 
 
+def _for_cards(view: GateView, clusters: pd.Series) -> Gate:
+    share = (clusters.iloc[view.inside].value_counts() / clusters.value_counts()).fillna(0)
+    return Gate(
+        name=view.name,
+        parent=view.parent,
+        definition=view.definition,
+        markers=view.markers,
+        thresholds=[None if np.isnan(cut) else cut for cut in view.thresholds],
+        clusters=list(share.index[share > 0.5].astype(str)),
+    )
+
+
 def describe_gates(section: Section, cells: PlottedCells, typing: Typing) -> None:
     definitions, cells = typing.gating.definitions, cells[:GATED_CELLS]
     is_built_in = definitions.source in BUILT_IN
@@ -116,6 +129,7 @@ def describe_gates(section: Section, cells: PlottedCells, typing: Typing) -> Non
         "population. Events that fitted no definition were left unassigned, or with their parent.",
         *[HIPC] * (definitions.source == "human"),
     )
+    section.contents.gates = [_for_cards(view, cells.obs[keys.CLUSTER]) for view in views]
     about = pd.DataFrame([view[:3] for view in views], columns=[keys.CELL_TYPE, "parent", "gate"])
     section.figure(
         "gates",

@@ -85,7 +85,7 @@ def describe_training(section: Section, model: Path, cells: int, latent: int) ->
     section.method(f"Markers were scaled {SCALINGS[recipe.scaling.method]}, {apart}.")
     given = ", ".join(["batch", "panel", *settings.covariates])
     section.method(
-        f"A CytoVI model was fitted to a subsample of {cells:,} cells, balanced over samples.",
+        f"A CytoVI model was fitted to {cells:,} cells.",
         CYTOVI,
         SCVI_TOOLS,
     )
