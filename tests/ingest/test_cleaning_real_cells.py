@@ -181,3 +181,13 @@ def test_gates_that_were_exported_and_joined_are_not_unstable_stretches(spleen):
     is_b = spleen.labels == "B cells"
     joined = spleen.only(np.argsort(is_b, kind="stable"))
     assert faults.removed(joined)[joined.labels == "B cells"].mean() < 0.01
+
+
+def test_files_whose_live_and_dead_cells_overlap_are_all_cut_alike(real_data):
+    tubes = {}
+    for path in (real_data / "cytof_beads/fcs").glob("run1*"):
+        tube = faults.Tube.read(path)
+        tubes |= {f"{path.stem}{n}": tube.only(slice(n, None, 2)) for n in range(2)}
+    dead = [record.steps[-1] for _, record in faults.clean_cohort(tubes).values()]
+    shares = [1 - step.events_out / step.events_in for step in dead]
+    assert len(shares) == 4 and min(shares) > 0.35 and np.ptp(shares) < 0.25

@@ -45,20 +45,22 @@ def _off_scale(examples: Sequence[PlannedFile]) -> tuple[str, ...]:
 
 def decide(examples: Sequence[PlannedFile], settings: Cleaning) -> Rules:
     """The rules of all files with these examples' technology, detectors and roles."""
-    dyes = examples[0].with_role("viability") if settings.runs("dead") else []
-    if not examples[0].plan.is_fluorescence:
-        # Metals do not spill far, and no antibody shares a mass with cisplatin.
-        return Rules(dye=min((channel.detector for channel in dyes), default=None))
-    dyes += examples[0].with_role("dna") if settings.runs("dead") else []
-    cleaners = _previews(examples)
-    rules = Rules(
-        off_scale=_off_scale(examples) if settings.runs("saturated") else (),
-        smallest_cells=_smallest_cells(cleaners) if settings.runs("debris") else None,
-    )
-    for cleaner in cleaners if dyes and settings.runs("debris") else []:
-        steps.debris(cleaner, rules)
-    cleaners = [cleaner for cleaner in cleaners if len(cleaner.rows) >= FEWEST_EVENTS]
-    dye = choose_dye(dyes, cleaners, is_trusted=bool(settings.dead))
+    first, is_flow = examples[0], examples[0].plan.is_fluorescence
+    dyes = first.with_role("viability") + first.with_role("dna") * is_flow
+    dyes = dyes if settings.runs("dead") else []
+    cleaners, rules = _previews(examples) if is_flow or dyes else [], Rules()
+    if is_flow:
+        rules = Rules(
+            off_scale=_off_scale(examples) if settings.runs("saturated") else (),
+            smallest_cells=_smallest_cells(cleaners) if settings.runs("debris") else None,
+        )
+    if not dyes:
+        return rules
+    for step in (steps.beads, steps.dna, steps.debris):
+        for cleaner in cleaners if settings.runs(step.__name__) else []:
+            step(cleaner, rules)
+        cleaners = [cleaner for cleaner in cleaners if len(cleaner.rows) >= FEWEST_EVENTS]
+    dye = choose_dye(dyes, cleaners, is_trusted=bool(settings.dead) or not is_flow)
     return rules.model_copy(update=dye.model_dump(exclude_defaults=True))
 
 

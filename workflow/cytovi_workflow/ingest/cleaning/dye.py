@@ -1,4 +1,4 @@
-"""Which fluorescence channel shows dead cells. Its name proposes, and its values decide."""
+"""Which channel shows dead cells. Its name proposes, and its values decide."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def _channel(file: PlannedFile, detector: str) -> Channel:
 
 def _spilling(cleaners: Sequence[Cleaner], detector: str) -> tuple[str, ...]:
     found = set()
-    for cleaner in cleaners:
+    for cleaner in (one for one in cleaners if one.file.plan.is_fluorescence):
         dye = cleaner.column(_channel(cleaner.file, detector))
         stains, stained = cleaner.stains(cleaner.rows), cleaner.stained(cleaner.rows)
         for marker, values, bright in zip(
@@ -123,7 +123,16 @@ def choose_dye(channels: list[Channel], cleaners: Sequence[Cleaner], is_trusted:
             is_faint = _size(faint) < SHRUNKEN and sum(f.count for f in faint) > sum(
                 f.count for f in files
             )
-            return Rules(dye=channel.detector, is_faint=is_faint, spill_into_dye=spilling)
+            signals = [
+                steps.dye_signal(cleaner, _channel(cleaner.file, channel.detector), spilling)
+                for cleaner in cleaners
+            ]
+            return Rules(
+                dye=channel.detector,
+                is_faint=is_faint,
+                is_blurred=viability.has_shallow_valleys(signals),
+                spill_into_dye=spilling,
+            )
         doubts += (
             f"{channel.name} was not used to remove dead cells, because {doubt}. "
             "`cleaning: {dead: true}` uses it all the same.",

@@ -18,18 +18,18 @@ LONGER = (1.1, 1.9)
 """A doublet's event length over that of its longer cell."""
 MORE_DNA, MORE_DNA_SHARE = (1.5, 2.4), 0.5
 """Some of the singlets shown get the DNA of dividing or aneuploid cells, so DNA never suffices."""
-BORROWED_SHARE = 0.5
+BORROWED_SHARE = 0.6
 """Of the sums, those that take their pulse shape from events already suspected."""
-MISFIT_SHARE = 0.3
+MISFIT_SHARE = 0.25
 """Of the sums, those whose Gaussian parameters are off, in any direction."""
 UNCLEAR_SHARE = 0.3
 """Of the sums, those too like singlets to be used for counting the file's doublets."""
-LOOKALIKES = 0.003
+LOOKALIKES = 0.005
 """The share of single cells that look like sums: rare types, in a file gated for singlets."""
 MOST_DOUBLETS = 0.4
 LIKELY, LIKELY_WITHOUT_DNA = 0.38, 0.95
 """The probability from which an event goes. Only DNA tells a doublet from a very large cell."""
-MOST_CAUGHT = 0.94
+MOST_CAUGHT = 0.93
 """The last few sums look so like singlets that catching them costs rare cells."""
 FEWEST_DNA_COUNTS = 5
 
@@ -109,7 +109,7 @@ class DoubletModel:
         longer = np.maximum(one[:, self.length], other[:, self.length])
         sums[:, self.length] = longer * self.rng.uniform(*LONGER, (PAIRS, 1))
         misfit = sums[-int(MISFIT_SHARE * PAIRS) :, self.gaussian]
-        misfit *= self.rng.lognormal(0, 0.7, misfit.shape)
+        misfit *= self.rng.lognormal(self.rng.normal(0, 0.7, (len(misfit), 1)), 0.3, misfit.shape)
         if suspicion is not None:
             borrowed = slice(int(BORROWED_SHARE * PAIRS))
             sums[borrowed, self.pulse] = self._draw(counts, suspicion)[borrowed, self.pulse]

@@ -17,6 +17,8 @@ class Rules(BaseModel, frozen=True):
     """The channel that shows dead cells."""
     is_faint: bool = False
     """Whether its dead cells are only a few times as bright as the live ones."""
+    is_blurred: bool = False
+    """Whether live and dead cells overlap, so that a shallow valley counts in every file."""
     spill_into_dye: tuple[str, ...] = ()
     """Markers whose light reaches that channel, and is taken out before it is read."""
     doubts: tuple[str, ...] = ()

@@ -204,10 +204,11 @@ def dye_signal(cleaner: Cleaner, channel: Channel, spilling: Sequence[str]) -> n
 def dead(cleaner: Cleaner, rules: Rules) -> None:
     cleaner.file.notes.extend(rules.doubts)
     gap = viability.FAINT_GAP if rules.is_faint else viability.DEAD_GAP
+    depth = viability.ANY_VALLEY if rules.is_blurred else viability.CLEAR_VALLEY
     for channel in cleaner.file.channels:
         if channel.detector == rules.dye:
             signal = dye_signal(cleaner, channel, rules.spill_into_dye)
-            live, bound = viability.live_and_bound(signal, gap)
+            live, bound = viability.live_and_bound(signal, gap, depth)
             cleaner.remove("dead", signal > bound, signal, "dye, arcsinh", (-2, 8)).live = live
 
 

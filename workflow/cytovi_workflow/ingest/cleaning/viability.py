@@ -1,5 +1,7 @@
 """Dead cells, by a dye that live cells keep out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cytovi_workflow.ingest.cleaning.signals import density, peaks, ranks, spread, thinned
@@ -12,13 +14,18 @@ FAINT_GAP = 1.4
 """For a weak dye, where the size of the cells this far up shows that they are dead."""
 WITHOUT_VALLEY = 3.8
 """Where live cells trail off with no peak of dead ones, only those this far out go."""
+CLEAR_VALLEY, ANY_VALLEY = 0.6, 1.0
+"""A valley's height over that of the dead cells' peak."""
 FEWEST_LIVE = 0.02
 MOST_BACKGROUND = 5
 """The most that a large cell's own background exceeds a small one's."""
 
 
 def live_and_bound(
-    signal: np.ndarray, gap: float = DEAD_GAP, least_share: float = FEWEST_LIVE
+    signal: np.ndarray,
+    gap: float = DEAD_GAP,
+    depth: float = CLEAR_VALLEY,
+    least_share: float = FEWEST_LIVE,
 ) -> tuple[float, float]:
     """The lowest peak; and the valley below the dead cells, or else a bound far above that peak."""
     sample = thinned(signal)
@@ -41,10 +48,23 @@ def live_and_bound(
         valley = start + np.flatnonzero(heights[start:dead] == heights[start:dead].min())
         # A bump in a thin tail is chance.
         noise = np.sqrt(heights[dead] * STEP / (3.5 * BANDWIDTH))
-        if heights[valley[0]] < min(0.7 * heights[dead], heights[dead] - 2 * noise):
+        is_real = (
+            heights[dead] > 0.2 * heights[live] or heights[valley[0]] < heights[dead] - 2 * noise
+        )
+        if is_real and heights[valley[0]] < depth * heights[dead]:
             return float(grid[live]), float(max(grid[int(valley.mean())], grid[live] + 0.6 * gap))
     near = sample[sample < grid[live] + 3]
     return float(grid[live]), float(grid[live] + max(WITHOUT_VALLEY, 5 * spread(near)))
+
+
+def has_shallow_valleys(signals: Sequence[np.ndarray]) -> bool:
+    """Whether most files have a peak of dead cells, but some would miss theirs on their own."""
+    shares = [
+        [np.mean(signal > live_and_bound(signal, depth=depth)[1]) for signal in signals]
+        for depth in (0.45, 0.85, ANY_VALLEY)
+    ]
+    deep, likely, possible = np.array(shares)
+    return bool(len(signals) and np.median(likely) > 0.02 and (possible - deep).max() > 0.1)
 
 
 def spill_slope(dye: np.ndarray, marker: np.ndarray) -> float:
