@@ -94,17 +94,22 @@ def test_a_condition_s_shift_survives_unbalanced_batches(batches):
     cases = [0, 1, 2, 3, 4, 6]
     condition = ["case" if index in cases else "control" for index in range(12)]
     cells = cohort(batches, raised=dict.fromkeys(cases, 1), condition=condition)
-    assert shift(cells, cases) == pytest.approx(0.86, abs=0.12)  # Clipping at zero takes 0.14.
+    # Clipping at zero takes 0.14 of the shift, and the batches' mean gain is not quite 1.
+    assert 0.8 < shift(cells, cases) < 1.05
 
 
-def test_anchors_keep_what_all_other_samples_of_a_batch_share():
-    cases, anchor = [5, 6, 7], ["ref", "", "", "", "ref", "", "", ""]
-    pinned, blind = (
-        shift(cohort("aaaabbbb", raised=dict.fromkeys(cases, 0.7), **given), cases)
-        for given in ({"anchor": anchor}, {})
-    )
-    assert pinned == pytest.approx(0.56, abs=0.1)
-    assert blind < 0.75 * pinned
+@pytest.mark.parametrize("raised", [0.3, 1])
+def test_anchors_keep_what_all_other_samples_of_a_batch_share(raised):
+    cells = cohort("aaaabbbb", anchor=["ref", "", "", ""] * 2)
+    is_case = cells.obs["sample"].isin(["s5", "s6", "s7"]).to_numpy()
+    cells.X[is_case, MARKERS.index("CD45")] += raised
+    blind = AnnData(cells.X, cells.obs.drop(columns="anchor"), cells.var)
+    kept = [
+        corrected(given)["CD45"].groupby(cells.obs["sample"]).mean() for given in (cells, blind)
+    ]
+    pinned, blind = (means["s5":].mean() - means[:"s3"].mean() for means in kept)
+    assert pinned == pytest.approx(raised, rel=0.15)
+    assert blind < 0.4 * raised
 
 
 def test_a_condition_that_shares_no_batch_with_another_changes_nothing():

@@ -52,25 +52,13 @@ def _flatten(parameters: list[Tensor]) -> Tensor:
     return flat
 
 
-class Adam:
-    """Adam on one flat tensor. Creating torch's own imports its compiler, which takes seconds."""
-
-    def __init__(self, values: Tensor) -> None:
-        self.values = values
-        self.moments = torch.zeros(2, len(values), device=values.device)
-        self.typical_norm = torch.full((), torch.inf, device=values.device)
-
-    def step(self, gradient: Tensor, rate: float, count: int) -> None:
-        # One stray cell can give a gradient thousands of times the usual one.
-        norm = gradient.norm()
-        allowed = torch.minimum(norm, 2 * self.typical_norm)
-        self.typical_norm = allowed if count == 1 else self.typical_norm.lerp(allowed, 0.05)
-        gradient = gradient * (allowed / norm.clamp_min(1e-12))
-        first, second = self.moments
-        first.lerp_(gradient, 0.1)
-        second.lerp_(gradient.square(), 0.01)
-        spread = (second / (1 - 0.99**count)).sqrt_().add_(1e-6)
-        self.values.addcdiv_(first, spread, value=-rate / (1 - 0.9**count))
+def _clipped(gradient: Tensor, typical: Tensor | None) -> tuple[Tensor, Tensor]:
+    """And the new typical norm. One stray cell can give a gradient thousands of times that."""
+    norm = gradient.norm()
+    if typical is None:
+        return gradient, norm
+    allowed = torch.minimum(norm, 2 * typical)
+    return gradient * (allowed / norm.clamp_min(1e-12)), typical.lerp(allowed, 0.05)
 
 
 def optimise(
@@ -83,24 +71,26 @@ def optimise(
 ) -> list[dict[str, float]]:
     """Minimise `loss_at(share of the steps done)`, and return each `report(step)`."""
     parameters = list(parameters)
-    adam = Adam(_flatten(parameters))
-    device = adam.values.device
-    done, curve = 0, []
+    flat = _flatten(parameters)
+    adam = torch.optim.Adam([flat], betas=(0.9, 0.99), eps=1e-6, fused=True)
+    device, done, curve, typical = flat.device, 0, [], None
     if checkpoint and (state := checkpoint.restore(device)):
         done, curve = state["done"], state["curve"]
         log.info("Resuming from the checkpoint at step %d.", done)
-        adam.moments, adam.typical_norm = state["moments"].to(device), state["norm"].to(device)
+        adam.load_state_dict(state["adam"])
+        typical = state["norm"].to(device)
     saved_at = time.monotonic()
     for step in range(done + 1, steps + 1):
         progress = step / steps
         gradients = torch.autograd.grad(loss_at(progress), parameters, materialize_grads=True)
         decay = 0.5 * (1 + math.cos(math.pi * progress))
-        rate = peak_rate * min(1, progress / WARM_UP_SHARE) * decay
-        adam.step(torch.cat([gradient.reshape(-1) for gradient in gradients]), rate, step)
+        adam.param_groups[0]["lr"] = peak_rate * min(1, progress / WARM_UP_SHARE) * decay
+        flat.grad, typical = _clipped(torch.cat([part.reshape(-1) for part in gradients]), typical)
+        adam.step()
         if step % max(1, steps // REPORTS) and step < steps:
             continue
         # Checked only here, since every look at a value makes a GPU wait.
-        if not adam.values.isfinite().all():
+        if not flat.isfinite().all():
             raise WorkflowError(
                 f"The loss stopped being finite by step {step} of {steps}. Look for extreme values "
                 "(is the transform right?), or lower training.learning_rate."
@@ -108,7 +98,7 @@ def optimise(
         if report:
             curve.append(report(step))
         if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            moments = {"moments": adam.moments, "norm": adam.typical_norm}
+            moments = {"adam": adam.state_dict(), "norm": typical}
             checkpoint.save({"done": step, "curve": curve} | moments, device)
             saved_at = time.monotonic()
     return curve

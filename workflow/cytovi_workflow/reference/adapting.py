@@ -116,7 +116,7 @@ def _adapt_encoded(
     start = Curves.straight(parts, gains, counted)
     # All new samples may have a population that the reference lacks, so their number is no support.
     encoded, stiffness = np.ones(len(columns), dtype=bool), np.full(2, 1 if is_new else STIFFEST)
-    curves = fit_curves(plan, both, start, encoded, shares, stiffness, seed)
+    curves = fit_curves(plan, both, start, encoded, shares, stiffness, seed)[0]
     curves.moves[Signal(plan, both, np.array([False, is_new])).silent] = 0
     fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
     return dict(zip(columns.tolist(), fitted, strict=True))

@@ -106,6 +106,23 @@ class Comparison:
     def group_of_sample(self) -> np.ndarray:
         return self.group_of_unit[self.unit_of_sample]
 
+    def _in_group(self, chosen: np.ndarray) -> np.ndarray:
+        """Per unit, the samples of its group that are in `chosen` units."""
+        sizes = np.bincount(self.unit_of_sample) * chosen
+        return np.bincount(self.group_of_unit, sizes)[self.group_of_unit]
+
+    @property
+    def beside_anchor(self) -> np.ndarray:
+        """The units that are no anchor, in a group that has one."""
+        return ~self.is_anchor & (self._in_group(self.is_anchor) > 0)
+
+    @property
+    def most_say(self) -> np.ndarray:
+        """For those: the weight at which they together count as much as the anchors, at most 1."""
+        return (self._in_group(self.is_anchor) / self._in_group(~self.is_anchor).clip(1)).clip(
+            max=1
+        )
+
     @cached_property
     def members(self) -> list[np.ndarray]:
         """Each group's cells, as indices into `rows`."""

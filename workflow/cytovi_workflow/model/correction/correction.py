@@ -85,9 +85,9 @@ class Correction:
         curves = Curves.straight(parts, first_gains(plan, values, technology, shares), counted)
         values[left[plan.group]] = np.nan
         stiffness = np.maximum(1, STIFFEST / plan.support**2)
-        curves = fit_curves(plan, values, curves, encoded, shares, stiffness, seed)
+        curves, say = fit_curves(plan, values, curves, encoded, shares, stiffness, seed)
         curves.moves[left] = 0
-        shifts = fit_shifts(plan, curves(values, plan.group), encoded, seed)
+        shifts = fit_shifts(plan, curves(values, plan.group), encoded, say, seed)
         return cls(columns, curves, shifts, plan.support > 1)
 
     def __call__(self, values: np.ndarray, group: int) -> Corrected:

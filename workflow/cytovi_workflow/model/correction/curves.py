@@ -9,7 +9,8 @@ KNOTS = 17
 ENDS = (0.001, 0.999)
 # No curve merges values, or makes signal out of background.
 SLOPES = (0.05, 4.0)
-STRETCHING, MOVING = 0.003, 1e-4
+LEVELLING = 0.3
+STRETCHING, MOVING, INERTIA = 0.003, 1e-4, 1e-4
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Curves:
         group: np.ndarray,
         bending: np.ndarray,
     ) -> Self:
-        """Weighted least squares, with a penalty on `bending`. Without weight, nothing moves."""
+        """Weighted least squares, with a penalty on `bending`. Without weight, nothing changes."""
         (index, way), size = self._locate(source, group), self.moves.size
         wanted = target - source * self.gain[group]
 
@@ -90,17 +91,21 @@ class Curves:
         lower = weight - upper
         knot = np.arange(KNOTS)
         first, second = (np.diff(np.eye(KNOTS), order, axis=0) for order in (1, 2))
-        penalty = np.reshape(bending, (-1, 1, 1, 1)) * (second.T @ second)
-        penalty += STRETCHING * first.T @ first + MOVING * np.eye(KNOTS)
         # Relative to the evidence, so that stiffness does not depend on the number of states.
-        evidence = (total(lower) + total(upper, True)).sum(axis=-1) / KNOTS
-        normal = (evidence + 1e-2)[..., None, None] * penalty
+        near = total(lower) + total(upper, True)
+        evidence = near.mean(axis=-1, keepdims=True)
+        # Where there is none, a curve runs level instead of carrying on with its last slope.
+        empty = 1 / (1 + np.square(10 * (near[..., 1:] + near[..., :-1]) / (evidence + 1e-9)))
+        stretching = STRETCHING + LEVELLING * np.reshape(bending, (-1, 1, 1)) * empty
+        penalty = np.reshape(bending, (-1, 1, 1, 1)) * (second.T @ second) + MOVING * np.eye(KNOTS)
+        penalty = penalty + (first.T * stretching[..., None, :]) @ first
+        normal = evidence[..., None] * penalty + INERTIA * np.eye(KNOTS)
         normal[..., knot, knot] += total(lower * (1 - way)) + total(upper * way, True)
         beside = total(lower * way)[..., :-1]
         normal[..., knot[:-1], knot[1:]] += beside
         normal[..., knot[1:], knot[:-1]] += beside
         normal[..., 0, 0] += 1e9 * self.counted
-        right = total(lower * wanted) + total(upper * wanted, True)
+        right = total(lower * wanted) + total(upper * wanted, True) + INERTIA * self.moves
         moves = np.linalg.solve(normal, right[..., None])[..., 0]
         return self.with_levels(self.knots * self.gain[..., None] + moves)
 

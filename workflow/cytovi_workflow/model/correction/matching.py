@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from cytovi_workflow.core.neighbours import faiss
 from cytovi_workflow.model.correction.comparison import Comparison, sum_by
@@ -18,7 +19,8 @@ LEVELS = np.array([0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97], dty
 ROUNDS = ((8, 3.0), (8, 3.0), (12, 1.0), (12, 1.0), (16, 0.3), (20, 0.3), (24, 0.1), (24, 0.1))
 # Fine states cut a continuum, and cannot see a shift along it. This many coarse ones join them.
 COARSE = 5
-REWEIGHTINGS = 3
+# A round judges its states by stiffer curves first: a flexible one bends to what it should reject.
+STIFFENING = (2.5, 2, 1)
 CELLS_PER_STATE = 60
 # A sample is believed by half in a state where it has this many cells.
 HALF_TRUST = 30
@@ -26,6 +28,12 @@ HALF_TRUST = 30
 SMALL_GAP, OUTLYING = 0.015, 3.0
 # A state counts a third where it is this many times as common as in the other batches.
 UNEVEN = 4.0
+# A single quantile may be this many times as far off as a state's mean.
+POINTWISE = 3
+# In a marker's range: the bounds of how far other samples may disagree with the anchors, and
+# still help. The first rounds go by the anchors alone.
+AGREEING, ANCHOR_ROUNDS = (0.045, 0.12), 4
+LEAST_BALANCE = 0.3
 
 
 def marker_ranges(values: np.ndarray) -> np.ndarray:
@@ -59,8 +67,11 @@ def balance(plan: Comparison, cells: np.ndarray) -> np.ndarray:
     logs = np.log(cells + 1)
     own, size = sum_by(plan.unit_of_sample, logs), np.bincount(plan.unit_of_sample)[:, None]
     whole, everyone = (sum_by(plan.kind_of_unit, x)[plan.kind_of_unit] for x in (own, size))
-    ratios = logs - ((whole - own) / (everyone - size).clip(1))[plan.unit_of_sample]
-    ratios -= np.median(ratios, axis=1, keepdims=True)
+    theirs = ((whole - own) / (everyone - size).clip(1))[plan.unit_of_sample]
+    # The usual ratio is that of the states that both have: a tumour can fill half of all states.
+    shared = np.minimum(softmax(logs, axis=1), softmax(theirs, axis=1))
+    ratios = logs - theirs
+    ratios -= np.quantile(ratios, 0.5, 1, weights=shared, method="inverted_cdf")[:, None]
     return np.exp(-((ratios / np.log(UNEVEN)) ** 4))
 
 
@@ -92,6 +103,12 @@ def _typical_cells(plan: Comparison, points: np.ndarray, state: np.ndarray) -> n
     return ~(unlike & (peers[0].transform("size") > 2).to_numpy())[table.ngroup()]
 
 
+def _counts(plan: Comparison, state: np.ndarray, kept: np.ndarray | None = None) -> np.ndarray:
+    """Samples by states."""
+    states, samples = state.max() + 1, len(plan.unit_of_sample)
+    return np.bincount(plan.sample * states + state, kept, samples * states).reshape(-1, states)
+
+
 def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.ndarray) -> Profiles:
     states, units = state.max() + 1, len(plan.group_of_unit)
     key = (plan.unit * states + state)[kept]
@@ -105,9 +122,7 @@ def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.nd
         counts[code] = (block == block).sum(axis=1)
     places = (starts[:, None, None] + LEVELS[:, None] * counts[:, None]).astype(int)
     quantiles = ordered[np.arange(len(ordered)), places.clip(max=len(key) - 1)]
-    per_sample = np.bincount(
-        (plan.sample * states + state)[kept], minlength=len(plan.unit_of_sample) * states
-    ).reshape(-1, states)
+    per_sample = _counts(plan, state, kept)
     filled = per_sample / (per_sample + HALF_TRUST)
     worth = sum_by(plan.unit_of_sample, filled * balance(plan, per_sample))
     worth = worth.reshape(-1, 1) * (counts > 2)
@@ -120,19 +135,16 @@ def _profiles(
     plan: Comparison, values: np.ndarray, points: np.ndarray, states: int, seed: int
 ) -> Profiles:
     state = find_states(points, states, seed).assign(points)[1]
-    return profile(plan, values, state, _typical_cells(plan, points, state))
-
-
-def anchored(plan: Comparison, worth: np.ndarray, others: float = 1) -> np.ndarray:
-    """In a batch with anchors, its other samples together count `others` times as much at most."""
-    is_anchor = plan.is_anchor.reshape(-1, *[1] * (worth.ndim - 1))
-    sizes = np.bincount(plan.unit_of_sample).astype(worth.dtype)
-    anchors, rest = (
-        sum_by(plan.group_of_unit, sizes * which)[plan.group_of_unit].reshape(is_anchor.shape)
-        for which in (plan.is_anchor, ~plan.is_anchor)
-    )
-    share = np.where(anchors > 0, others * np.minimum(1, anchors / rest.clip(1)), 1)
-    return worth * np.where(is_anchor, 1, share).astype(worth.dtype)
+    found = profile(plan, values, state, _typical_cells(plan, points, state))
+    if states <= 2 * COARSE:
+        return found
+    # Inside a coarse state, a population that other batches lack would pass for a shifted one.
+    is_shared = balance(plan, _counts(plan, state))[plan.sample, state] > LEAST_BALANCE
+    if not is_shared.any():
+        return found
+    state = find_states(points, COARSE, seed).assign(points)[1]
+    coarse = profile(plan, values, state, is_shared & _typical_cells(plan, points, state))
+    return found.beside(coarse, 0.5 * states / COARSE)
 
 
 def consensus(
@@ -165,10 +177,32 @@ def _agreement(
             usual[members] = np.quantile(
                 np.abs(gaps[judges]), 0.6, weights=weight[judges], method="inverted_cdf"
             )
-    squares = np.square(gaps) / (np.square(usual.clip(SMALL_GAP))[:, None, None, None] + noise)
+    scale = np.square(usual.clip(SMALL_GAP))[:, None, None, None] + noise
+    squares = np.square(gaps) / scale
     squares *= (found.worth > 0) / OUTLYING**2
     worst = squares[..., encoded].max(axis=3, keepdims=True)
-    return believed(squares) * believed(worst / 2)
+    # A few odd cells in a state show in its outer quantiles alone.
+    each = (
+        np.square((moved - target) / ranges / others.clip(0.1))
+        / scale
+        / (POINTWISE * OUTLYING) ** 2
+    )
+    return believed(squares) * believed(worst / 2) * believed(each)
+
+
+def _say(plan: Comparison, found: Profiles, curves: Curves, ranges: np.ndarray) -> np.ndarray:
+    """Once the anchors have set the curves: other samples keep a say where they agree with them."""
+    moved = curves(found.quantiles, plan.group_of_unit[:, None, None]) / ranges
+    target, others = consensus(plan, moved, found.worth)
+    squares = np.square((moved - target).mean(axis=2, keepdims=True) / others.clip(0.1))
+    squares -= 2 * target.var(axis=2, keepdims=True) / found.cells
+    weight = found.worth * others
+    typical = (weight * squares).sum(axis=(1, 2)) / (weight.sum(axis=(1, 2)) + 1e-9)
+    limit = (12 * np.quantile(typical, 0.75, axis=1, keepdims=True)).clip(*np.square(AGREEING))
+    # Against one other sample, it may as well be the anchor's run that is off.
+    limit *= np.where(np.bincount(plan.unit_of_sample) > 1, 1, 4)[:, None]
+    agrees = np.exp(-np.square(typical.clip(0) / limit))
+    return np.where(plan.beside_anchor[:, None], agrees * plan.most_say[:, None], 1)
 
 
 def fit_curves(
@@ -179,12 +213,13 @@ def fit_curves(
     shares: np.ndarray,
     stiffness: np.ndarray,
     seed: int,
-) -> Curves:
+) -> tuple[Curves, np.ndarray]:
     """`shares` say, per group and marker, whose scales the common one is the average of.
 
     `stiffness`, per group, multiplies the penalty on bending.
     """
     group = plan.group_of_unit[:, None, None]
+    say = np.where(plan.beside_anchor, 0, 1)[:, None]
     for index, (states, bending) in enumerate(ROUNDS):
         moved = np.empty_like(values)
         for code, rows in enumerate(plan.members):
@@ -193,23 +228,24 @@ def fit_curves(
         points = as_points(moved, ranges)[:, encoded]
         if not index:
             points = roughly_aligned(plan, points)
+        if index == ANCHOR_ROUNDS and plan.beside_anchor.any():
+            say = _say(plan, _profiles(plan, values, points, COARSE, seed), curves, ranges)
         found = _profiles(plan, values, points, states, seed + index)
-        if states > 2 * COARSE:
-            coarse = _profiles(plan, values, points, COARSE, seed + index)
-            found = found.beside(coarse, weight=states / COARSE)
         # A zero stays where it is, so it says nothing of the curve.
         free = ~curves.counted[group] | (found.quantiles > 0)
         trust = np.ones_like(found.worth)
-        for again in range(REWEIGHTINGS):
-            worth = anchored(plan, found.worth, others=1 if again else 0.01)
+        for again, power in enumerate(STIFFENING):
             moved = curves(found.quantiles, group)
-            target, others = consensus(plan, moved, worth * (trust + 0.01))
+            typical = trust.mean(axis=2, keepdims=True)
+            target, others = consensus(plan, moved, found.worth * (typical + 0.01))
             if again or index > 1:
                 trust = _agreement(plan, found, moved, target, others, ranges, encoded)
-            weight = worth * trust * others * free
-            curves = curves.fitted(found.quantiles, target, weight, group, bending * stiffness)
+            weight = found.worth * say[:, None, None] * trust * others * free
+            curves = curves.fitted(
+                found.quantiles, target, weight, group, bending * stiffness**power
+            )
         curves = curves.centred(shares)
-    return curves
+    return curves, say
 
 
 def roughly_aligned(plan: Comparison, points: np.ndarray) -> np.ndarray:

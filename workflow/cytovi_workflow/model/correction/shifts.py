@@ -7,7 +7,6 @@ import numpy as np
 
 from cytovi_workflow.model.correction.comparison import Comparison, sum_by
 from cytovi_workflow.model.correction.matching import (
-    anchored,
     as_points,
     balance,
     believed,
@@ -90,22 +89,24 @@ def _moments(
 
 
 def _batch_effects(
-    plan: Comparison, table: np.ndarray, weight: np.ndarray
+    plan: Comparison, table: np.ndarray, weight: np.ndarray, say: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per group its effect and the samples that this rests on; per sample what is left over."""
     unit_weight = sum_by(plan.unit_of_sample, weight)
     means = sum_by(plan.unit_of_sample, weight * table) / (unit_weight + 1e-9)
-    unit_weight, group = anchored(plan, unit_weight), plan.group_of_unit
+    group = plan.group_of_unit
     effects = np.zeros((group.max() + 1, *table.shape[1:]))
     for _ in range(8):
         target, others = consensus(plan, means - effects[group], unit_weight)
-        linked = unit_weight * others
+        linked = unit_weight * others * say[:, None]
         support = sum_by(group, linked)
         effects = sum_by(group, linked * (means - target)) / (support + 1e-9)
     return effects, support, table - (target + effects[group])[plan.unit_of_sample]
 
 
-def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: int) -> Shifts:
+def fit_shifts(
+    plan: Comparison, values: np.ndarray, encoded: np.ndarray, say: np.ndarray, seed: int
+) -> Shifts:
     ranges = marker_ranges(values)
     points = as_points(values, ranges) * encoded
     means = find_states(points, STATES, seed)
@@ -122,7 +123,7 @@ def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: 
         even = balance(plan, cells.max(axis=2))[..., None]
         if not index:
             trust = even
-        found, support, left = _batch_effects(plan, mean, filled * trust)
+        found, support, left = _batch_effects(plan, mean, filled * trust, say)
         worst = np.square(left / ranges * (cells > 0)).max(axis=2, keepdims=True)
         trust = even * believed(worst / LARGEST**2)
         samples = sum_by(group, filled * trust)
@@ -138,7 +139,7 @@ def fit_shifts(plan: Comparison, values: np.ndarray, encoded: np.ndarray, seed: 
         effects = belief * found
     spread = 0.5 * np.log(variance + np.square(0.02 * ranges))
     stretches = np.expm1(
-        -(belief * _batch_effects(plan, spread, filled**2 * trust)[0]).clip(-0.4, 0.4)
+        -(belief * _batch_effects(plan, spread, filled**2 * trust, say)[0]).clip(-0.4, 0.4)
     )
     own = sum_by(group, cells * mean) / (sum_by(group, cells) + 1e-9)
     offsets = -effects - stretches * own
