@@ -6,8 +6,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints versio
 .PHONY: demo test coverage docs lint format generated wheel install develop
 
 demo: install
-	$(BIN)/snakemake --cores all
-	@echo "The report is results/report.html"
+	@$(BIN)/cytovi-workflow run .
 
 test: develop
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)

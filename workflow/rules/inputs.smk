@@ -17,7 +17,7 @@ onstart:
     if workflow.local_exec:
         recovery.record_lock_owner()
     with recovery.plain_errors():
-        logger.info(INPUTS.preflight())
+        RUN.tell(INPUTS.preflight())
         RUN.start(TARGETS)
 
 

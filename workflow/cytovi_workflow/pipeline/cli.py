@@ -28,6 +28,13 @@ def init(directory: Path, fcs: Path) -> None:
     print(f"Check them, then: cytovi-workflow run {directory} [--profile slurm]")
 
 
+def config_of(directory: Path) -> Path:
+    """Beside the sheets or, as in a clone of the repository, where Snakemake workflows keep it."""
+    nested = directory / "config/config.yaml"
+    own = directory / "config.yaml"
+    return nested if nested.is_file() and not own.is_file() else own
+
+
 def snakemake_arguments(directory: Path, options: list[str]) -> list[str]:
     """The user's options, the workflow, the config and, unless they say otherwise, all cores."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -35,24 +42,32 @@ def snakemake_arguments(directory: Path, options: list[str]) -> list[str]:
     parser.add_argument("--configfile", "--configfiles", nargs="+", default=[])
     given, _ = parser.parse_known_args(options)
     end = options.index("--") if "--" in options else len(options)
-    ours = ["--configfile", str(directory / "config.yaml"), *given.configfile]
+    ours = ["--configfile", str(config_of(directory)), *given.configfile]
     if given.cores is None and "SNAKEMAKE_PROFILE" not in os.environ:
         ours += ["--cores", "all"]
     ours += ["--snakefile", SNAKEFILE, "--directory", str(directory)]
     return [*options[:end], *ours, *options[end:]]
 
 
-def run(directory: Path, options: list[str]) -> None:
-    if not (directory / "config.yaml").is_file():
+def run(directory: Path, options: list[str]) -> int:
+    if not (config := config_of(directory)).is_file():
         raise WorkflowError(
             f"There is no config.yaml in {directory}. "
             f"Draft one with: cytovi-workflow init {directory} --fcs FOLDER"
         )
-    read_config(directory / "config.yaml")  # Snakemake would not say which line is wrong.
-    arguments = snakemake_arguments(directory.resolve(), options)
+    keys = read_config(config)  # Snakemake would not say which line is wrong.
+    passed_on = [option for option in options if option != "--verbose"]
+    arguments = snakemake_arguments(directory.resolve(), passed_on)
     # Snakemake looks for `--profile slurm` where it was started.
     os.chdir(directory)
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *arguments])
+    if "--verbose" in options:
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *arguments])
+    from cytovi_workflow.pipeline.terminal import run_briefly
+
+    moved = keys.get("pathvars")
+    return run_briefly(
+        arguments, Path(moved.get("logs", "logs") if isinstance(moved, dict) else "logs")
+    )
 
 
 def main() -> None:
@@ -66,15 +81,16 @@ def main() -> None:
     drafting.add_argument("--fcs", metavar="FOLDER", type=Path, required=True, help="its FCS files")
     running = commands.add_parser("run", help="run DIR/config.yaml")
     running.add_argument("directory", metavar="DIR", type=Path, help="the analysis")
+    running.add_argument("--verbose", action="store_true", help="print Snakemake's whole log")
     running.add_argument(
         "options", nargs=argparse.REMAINDER, help="for Snakemake; relative paths start at DIR"
     )
     given = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
     try:
         if given.command == "init":
+            logging.basicConfig(format="%(message)s")
             init(given.directory, given.fcs)
         else:
-            run(given.directory, given.options)
+            sys.exit(run(given.directory, given.options + ["--verbose"] * given.verbose))
     except (WorkflowError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -14,7 +14,8 @@ from cytovi_workflow.core.errors import WorkflowError
 
 LOCKS = Path(".snakemake/locks")
 OWNER = Path(".snakemake/lock_owner")
-LOGGED_ERROR = re.compile(r"^[\d-]+ [\d:,]+ (Error: .*)", re.MULTILINE | re.DOTALL)
+TIME = re.compile(r"^[\d-]+ [\d:,]+ ", re.MULTILINE)
+LOGGED_ERROR = re.compile(TIME.pattern + "(Error: .*)", re.MULTILINE | re.DOTALL)
 MOST_ERRORS = 5
 
 
@@ -27,10 +28,25 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(f"Error: {error}") from None
 
 
-def logged_errors(logs: Iterable[str], since: float) -> str:
+def first_message(log: Path) -> str:
+    return TIME.split(log.read_text("utf-8", errors="replace"))[1].strip()
+
+
+def _without_traceback(error: str) -> str:
+    if "Traceback (most recent call last)" not in error:
+        return error
+    lines = error.rpartition("Traceback (most recent call last)")[2].splitlines()[1:]
+    cause = next((line for line in lines if not line.startswith(" ")), "")
+    return (
+        f"Error: the step failed with {cause}\n"
+        "If that points to nothing in your files or settings, report it with this log."
+    )
+
+
+def logged_errors(logs: Iterable[str], since: float, is_brief: bool = False) -> str:
     """Why jobs failed, to be printed last: Snakemake's own account lists files, not causes."""
     errors = [
-        f"{log}:\n{error[1].strip()}"
+        f"{log}:\n{(_without_traceback if is_brief else str)(error[1].strip())}"
         for log in map(Path, logs)
         if log.is_file()
         and log.stat().st_mtime >= since

@@ -1,4 +1,4 @@
-"""One run of Snakemake, as the rules see it. Only this module knows Snakemake's own objects."""
+"""One run of Snakemake, as the rules see it."""
 
 import atexit
 import os
@@ -19,6 +19,9 @@ from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
 from cytovi_workflow.pipeline.rules import given_file_stamp, gpu_resources, step_params
 from cytovi_workflow.pipeline.settings import remember, settings_of
 from cytovi_workflow.pipeline.written import names_within
+
+WATCHERS: list[Callable[["Run"], None]] = []
+"""Told of each run that this process starts."""
 
 
 def figures(folder: str, category: str) -> Any:
@@ -46,6 +49,25 @@ class Run:
         use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
         self.step = partial(step_params, use_conda, str(self.results))
         self.can_make = cache(self._can_make)
+        for watcher in WATCHERS:
+            watcher(self)
+
+    def tell(self, text: str) -> None:
+        """Log what `cytovi-workflow run` shows too."""
+        if text:
+            logger.info(text, extra={"is_for_user": True})
+
+    def due_jobs(self) -> dict[int, Any]:
+        return {job.jobid: job for job in self.workflow.dag.needrun_jobs()}
+
+    @cached_property
+    def ends_in_report(self) -> bool:
+        return any(job.rule.name == "report" for job in self.workflow.dag.jobs)
+
+    def given_megabytes(self) -> float:
+        ingests = (job for job in self.workflow.dag.jobs if job.rule.name == "ingest")
+        files = {Path(path) for job in ingests for path in job.input}
+        return sum(file.stat().st_size for file in files if file.is_file()) / 1e6
 
     def gpu_if(self, wanted: Callable[[Any], bool] = lambda wildcards: True) -> dict[str, Any]:
         """Among a rule's resources, asks for a GPU for the jobs whose wildcards are `wanted`."""
@@ -99,7 +121,7 @@ class Run:
         folder = ResultsFolder(self.results.absolute(), self._forget)
         atexit.register(_finish, folder)
         if removed := folder.prepare(self._outlook(targets)):
-            logger.info(f"Removed results that are no longer made: {some(removed)}.")
+            self.tell(f"Removed results that are no longer made: {some(removed)}.")
         if notice := _notice(folder):
             logger.warning(notice)
         remember(self.config, self.results)
@@ -107,9 +129,12 @@ class Run:
     def _forget(self, name: str) -> None:
         self.workflow.persistence.cleanup_metadata(IOFile(str(self.results / name)))
 
-    def explain_failure(self) -> None:
+    def job_errors(self, is_brief: bool = False) -> str:
         logs = [path for job in self.workflow.dag.needrun_jobs() for path in job.log]
-        if errors := recovery.logged_errors(logs, since=self.started):
+        return recovery.logged_errors(logs, self.started, is_brief)
+
+    def explain_failure(self) -> None:
+        if errors := self.job_errors():
             logger.error(errors)
 
 
