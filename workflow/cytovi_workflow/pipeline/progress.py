@@ -15,7 +15,7 @@ STAGES = {
         "ingest": 0.5,
     },
     "Fitting the model": {"merge": 2, "train": 12, "map_samples": 10},
-    "Naming cells": {"embed": 8, "apply": 4, "annotate": 1, "summarise": 2},
+    "Naming cells": {"embed": 12, "apply": 4, "annotate": 1, "summarise": 2},
     "Testing": {
         "sample_view": 2,
         "compare": 4,
@@ -26,7 +26,7 @@ STAGES = {
         "rna_check": 200,
         "rna": 10,
     },
-    "Benchmarking": {"benchmark_skipped": 1, "benchmark_methods": 20, "benchmark": 6},
+    "Benchmarking": {"benchmark_skipped": 1, "benchmark_methods": 35, "benchmark": 10},
     LAST_STAGE: {"all": 0, "overview": 5, "describe": 5, "": 2},
 }
 """By the start of a rule's name, the seconds that a job takes on a small cohort. Only their
