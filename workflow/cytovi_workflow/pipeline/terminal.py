@@ -71,7 +71,7 @@ class Terminal(logging.Handler):
         self.run: Run | None = None
         self.jobs: dict[int, Any] = {}
         self.is_up_to_date = self.is_interrupted = False
-        self.failed: list[logging.LogRecord] = []
+        self.failed: list[dict[str, Any]] = []
         self.errors: list[str] = []
 
     def follow(self, run: Run) -> None:
@@ -86,8 +86,8 @@ class Terminal(logging.Handler):
             self._start()
         elif event == "job_finished":
             self._finish(record.job_id)  # type: ignore[attr-defined]
-        elif event == "job_error":
-            self.failed.append(record)
+        elif event in ("job_error", "group_error"):
+            self.failed += getattr(record, "job_error_info", [vars(record)])
         elif record.levelno >= logging.ERROR:
             self.errors.append(text.strip())
         if text.startswith("Nothing to be done"):
@@ -121,10 +121,10 @@ class Terminal(logging.Handler):
             return status
         if self.is_interrupted:
             return f"The run was stopped. {again}"
-        if self.run and self.failed and (errors := self.run.job_errors(is_brief=True)):
+        if self.run and self.jobs and (errors := self.run.job_errors(is_brief=True)):
             return f"{errors.strip()}\n\nOnce that is put right, {again[0].lower()}{again[1:]}"
         if self.failed:
-            job = vars(self.failed[0])
+            job = self.failed[-1]
             return (
                 f"Error: the step '{job['rule_name']}' ended without a message, as when it runs "
                 f"out of memory or time. See {', '.join(job['log'])}, and give it more with "
