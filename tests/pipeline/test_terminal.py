@@ -13,7 +13,6 @@ from cytovi_workflow.pipeline.display import Display
 from cytovi_workflow.pipeline.progress import Progress, expected, in_words
 from cytovi_workflow.pipeline.terminal import conclusion
 from cytovi_workflow.report.contents import INDEX, Contents
-from cytovi_workflow.report.summary import read_summary
 from running import REPOSITORY, run_command
 from small_cohort import write_small_cohort
 
@@ -71,7 +70,7 @@ def test_a_long_summary_is_cut_and_says_so(tmp_path):
         findings=[("differences", f"Finding {n}.") for n in range(30)],
     )
     (folder / INDEX).write_text(many.model_dump_json())
-    lines = conclusion(tmp_path, has_report=True)
+    lines = conclusion(tmp_path, [folder])
     assert len(lines) == 16 and lines[-1].endswith(str(tmp_path / "report.html"))
     assert lines[5:7] == ["  - Caution 4.", "  and 25 more in the report"]
 
@@ -89,7 +88,7 @@ def test_a_finished_analysis_gives_its_findings_and_its_report(demo, tmp_path):
     copy = shutil.copytree(demo, tmp_path / "demo")
     printed = run(copy).stdout
     assert printed.count("\n") < 40 and printed.endswith(f"{copy}/results/report.html\n")
-    assert read_summary(copy / "results").findings[0] in printed
+    assert re.search(r"Findings:(\n  - .*)*Activated CD8 T.* higher in case", printed)
 
 
 def test_a_failure_ends_with_its_cause_and_then_a_terminal_gets_bars(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 LAST_STAGE = "Writing results"
-STAGES = {
+STAGES: dict[str, dict[str, float]] = {
     "Simulating files": {"simulate": 3},
     "Reading and cleaning": {
         "plan": 1,

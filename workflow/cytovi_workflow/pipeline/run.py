@@ -61,8 +61,10 @@ class Run:
         return {job.jobid: job for job in self.workflow.dag.needrun_jobs()}
 
     @cached_property
-    def ends_in_report(self) -> bool:
-        return any(job.rule.name == "report" for job in self.workflow.dag.jobs)
+    def report_sections(self) -> list[Path]:
+        """Empty if this run stops short of the report."""
+        reports = (job for job in self.workflow.dag.jobs if job.rule.name == "report")
+        return [Path(folder).absolute() for job in reports for folder in job.input.sections]
 
     def given_megabytes(self) -> float:
         ingests = (job for job in self.workflow.dag.jobs if job.rule.name == "ingest")

@@ -16,7 +16,7 @@ from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.display import Display
 from cytovi_workflow.pipeline.progress import Progress, expected
 from cytovi_workflow.pipeline.run import WATCHERS, Run
-from cytovi_workflow.report.summary import read_summary
+from cytovi_workflow.report.summary import Summary, read_sections
 
 MOST_PLAN_LINES, MOST_CAUTIONS, MOST_FINDINGS, MOST_LOG_LINES = 12, 6, 7, 8
 
@@ -27,11 +27,11 @@ def _at_most(lines: Sequence[str], most: int, rest: str) -> list[str]:
     return [*lines[: most - 1], f"  and {len(lines) - most + 1} more {rest}"]
 
 
-def conclusion(results: Path, has_report: bool) -> list[str]:
+def conclusion(results: Path, sections: Sequence[Path]) -> list[str]:
     """The report's first screen, or just where the results are if the run stopped short of it."""
-    if not has_report:
+    if not sections:
         return [f"The results are in {results}"]
-    summary = read_summary(results)
+    summary = Summary(read_sections(sections))
     cautions, findings = (
         [f"  - {x}" for x in part] for part in (summary.cautions, summary.findings)
     )
@@ -97,7 +97,7 @@ class Terminal(logging.Handler):
     def _show_plan(self, text: str) -> None:
         """In full where nothing follows it, as when only preflight is asked for."""
         assert self.run
-        most = MOST_PLAN_LINES if self.run.ends_in_report else sys.maxsize
+        most = MOST_PLAN_LINES if self.run.report_sections else sys.maxsize
         self.display.say("\n".join(_at_most(text.splitlines(), most, "lines in the log")))
 
     def _start(self) -> None:
@@ -144,8 +144,8 @@ def run_briefly(arguments: list[str], logs: Path) -> int:
     with _errors_into(log):
         try:
             snakemake(arguments)
-        except SystemExit as ending:
-            status = ending.code
+        except SystemExit as stop:
+            status = stop.code
         except KeyboardInterrupt:
             terminal.is_interrupted, status = True, 1
         finally:
@@ -158,7 +158,7 @@ def run_briefly(arguments: list[str], logs: Path) -> int:
         return 1
     if terminal.run and (terminal.jobs or terminal.is_up_to_date):
         first = f"The full log is {log}" if terminal.jobs else "Everything is up to date."
-        ending = conclusion(terminal.run.results.absolute(), terminal.run.ends_in_report)
+        ending = conclusion(terminal.run.results.absolute(), terminal.run.report_sections)
         terminal.display.say("\n".join([first, "", *ending]))
     else:
         # Options such as --dry-run and --unlock run no job, and Snakemake's words are the answer.
