@@ -114,9 +114,14 @@ class Browser:
     def colours(self, selector, *places):
         """Of a canvas, at shares of its size from the top left."""
         script = """const [canvas, places] = arguments, side = canvas.width;
-        return places.map(([x, y]) =>
-            [...canvas.getContext("2d").getImageData(x * side, y * side, 1, 1).data].slice(0, 3));"""
+        const pixel = ([x, y]) => canvas.getContext("2d").getImageData(x * side, y * side, 1, 1);
+        return places.map((place) => [...pixel(place).data].slice(0, 3));"""
         return self.run(script, self.find(selector), places)
 
     def printed(self):
-        return pypdfium2.PdfDocument(base64.b64decode(self.driver.print_page()))
+        # chromedriver's own command gives up after 10 s, which a busy machine can take.
+        if self.name == "chromium":
+            pdf = self.driver.execute_cdp_cmd("Page.printToPDF", {})["data"]
+        else:
+            pdf = self.driver.print_page()
+        return pypdfium2.PdfDocument(base64.b64decode(pdf))

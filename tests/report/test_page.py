@@ -13,7 +13,7 @@ from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText
 from cytovi_workflow.report.embedding import fair_shares
 from cytovi_workflow.report.explorer import explorer_data
 from cytovi_workflow.report.section import Section
-from cytovi_workflow.report.summary import read_sections, read_summary
+from cytovi_workflow.report.summary import Summary, read_sections
 from report_cells import made_cells
 from running import REPOSITORY, run_workflow
 
@@ -56,7 +56,8 @@ def test_the_page_stays_under_20_mb_whatever_the_sections_hold(tmp_path):
 
 
 def test_the_demos_page_starts_with_its_findings_and_holds_every_file(demo):
-    html, summary = (demo / "results/report.html").read_text(), read_summary(demo / "results")
+    html = (demo / "results/report.html").read_text()
+    summary = Summary(read_sections(path.parent for path in demo.glob(f"results/*/*/{INDEX}")))
     first = html[html.index('id="summary"') : html.index('id="populations"')]
     for expected in ["24 samples", "simulated", summary.verdict, 'class="hit"']:
         assert expected in first

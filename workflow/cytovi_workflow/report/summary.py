@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cytovi_workflow.report.contents import INDEX, Contents, Topic
-from cytovi_workflow.report.order import in_reading_order
 
 
 def read_sections(folders: Iterable[Path]) -> dict[Path, Contents]:
@@ -40,11 +39,3 @@ class Summary:
             return "The run looks sound: no check raised a caution."
         which = "this caution" if count == 1 else f"these {count} cautions"
         return f"Read {which} before you trust the results."
-
-
-def read_summary(results: Path) -> Summary:
-    """Of a finished run's results folder."""
-    folders = in_reading_order(
-        sorted(str(f.parent) for f in results.glob(f"figures/[!.]*/{INDEX}"))
-    )
-    return Summary(read_sections(map(Path, folders)))
