@@ -16,9 +16,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.ingest.request import IngestSettings
 from cytovi_workflow.pipeline.written import RECORDS, write_json
 
-INHERITED = {"samples", "markers", "controls", "barcodes", *IngestSettings.model_fields} - {
-    "reference"
-}
+INHERITED = {"samples", "markers", *IngestSettings.model_fields} - {"rows", "reference"}
 """The keys that decide what a file's events are."""
 REMEMBERED = f"{RECORDS}/settings.json"
 
