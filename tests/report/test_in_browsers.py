@@ -23,9 +23,7 @@ def test_the_first_screen_has_the_cautions_and_each_finding_with_its_donors(tab)
     assert tab.texts("#verdict h2") == ["Read this caution before you trust the results."]
     assert tab.texts("#summary .hit h3")[0] == "B cells"
     said = tab.texts("#summary .hit p")[0]
-    assert said.startswith(
-        "B cells are higher in R than in NR: 16% against 6% (6 and 6 donors, FDR"
-    )
+    assert said.startswith("B cells are higher in R than in NR: 16% against 6% (6 donors in each")
     shares = [float(text.split(": ")[1]) for text in tab.texts("#summary .hit circle")[:12]]
     assert sorted(shares) == pytest.approx(sorted(100 * B_CELLS / EVENTS))
     for selector in ["#verdict", "#summary .hit"]:
@@ -75,7 +73,6 @@ def test_a_card_has_the_populations_numbers_gate_markers_and_tests(tab):
 
 
 def test_files_download_from_a_mailed_copy(tab, mailed):
-    tab.run("document.querySelector('.hit .file').focus()")
     drawing = ElementTree.parse(tab.download(".hit .file"))
     assert {"R", "NR"} <= {text.text for text in drawing.iterfind(".//{*}text")}
     tab.go("section-1")

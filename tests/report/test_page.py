@@ -61,7 +61,7 @@ def test_the_demos_page_starts_with_its_findings_and_holds_every_file(demo):
     first = html[html.index('id="summary"') : html.index('id="populations"')]
     for expected in ["24 samples", "simulated", summary.verdict, 'class="hit"']:
         assert expected in first
-    assert any(re.match(r"disease: .* CD8 T.* donors, FDR", text) for text in summary.findings)
+    assert any(re.match(r"disease: .* CD8 T.* donors.*, FDR", text) for text in summary.findings)
     held = dict(re.findall('download="(.*?)" data-file="(.*?)"', html))
     for path in (demo / "results/figures").glob("*/*.[pt][ds][fv]"):
         packed = held[f"{path.parent.name}_{path.name}"]

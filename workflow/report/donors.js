@@ -1,7 +1,9 @@
 // A point per donor or sample, as SVG. `plot` is a DonorPlot of report/contents.py.
 function donorPlot(plot, label, width = 250, height = 170) {
   const isGrouped = !plot.x.length;
-  const [left, right, top, bottom] = [46, width - 8, plot.steps || (!isGrouped && plot.groups.length) ? 20 : 8, height - 36];
+  // An interaction's group is named by two levels, which get a line each.
+  const lines = isGrouped && plot.groups.every((name) => name.split(", ").length === 2) ? 2 : 1;
+  const [left, right, top, bottom] = [46, width - 8, !isGrouped && plot.groups.length ? 20 : 8, height - 23 - 13 * lines];
   function scale(values, fromZero, start, end) {
     const [least, most] = values.reduce(([a, b], value) => [Math.min(a, value), Math.max(b, value)], [fromZero ? 0 : Infinity, -Infinity]);
     const margin = 0.06 * (most - least) || 1;
@@ -36,9 +38,8 @@ function donorPlot(plot, label, width = 250, height = 170) {
     if (isGrouped) {
       const reach = Math.min(22, slot / 3);
       if (own.length) svg.append(line(`M${centre(group) - reach} ${mean(own.map((point) => point.y))}h${2 * reach}`, INK, 1.8));
-      const label = text(shortened(name, Math.floor(slot / 5.6)), { x: centre(group), y: bottom + 15 });
-      label.append(drawn("title", {}, name));
-      svg.append(label, text(`n = ${own.length}`, { x: centre(group), y: bottom + 29, fill: "#5A6773" }));
+      const labels = [...(lines > 1 ? name.split(", ") : [name]), `n = ${own.length}`];
+      svg.append(...labels.map((words, at) => text(shortened(words, Math.floor(slot / 5.6)), { x: centre(group), y: bottom + 15 + 13 * at })));
       return;
     }
     if (plot.steps) svg.append(line(`M${left} ${y(1)}${own.map((point) => `H${point.x}V${point.y}`).join("")}`, plot.colours[group], 1.6));

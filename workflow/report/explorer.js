@@ -119,7 +119,7 @@ function showImputed() {
 }
 
 function showSelection(cells) {
-  const [own, column] = [cells.filter((cell) => selected?.has(cell)), columnNamed("cell_type")];
+  const [own, column] = [cells.filter((cell) => selected?.has(cell)), columnNamed(mainLevel)];
   const types = [...Map.groupBy(own, (cell) => codesOf(column)[cell])].sort((a, b) => b[1].length - a[1].length);
   const shares = types.slice(0, 3).map(([code, { length }]) => `${valueText(column, code)} ${Math.round((100 * length) / own.length)}%`);
   const text = selected ? `${own.length.toLocaleString("en")} of ${counted(cells.length, "cell")} selected. ${shares.join("; ")}` : "No cells are selected.";
@@ -153,6 +153,7 @@ for (const [label, members] of [["Populations, covariates and scores", [...colum
   const options = members.map((one) => new Option(one.title + (one.imputed ? " (partly imputed)" : ""), variables.indexOf(one)));
   chooser.append(make("optgroup", { label }, ...options));
 }
+chooser.value = variables.indexOf(columnNamed(mainLevel));
 byId("hiding").hidden = !markers.some((marker) => marker.imputed);
 chooser.onchange = stageChooser.onchange = hider.onchange = tool.onchange = showExplorer;
 const onMaps = (act) => () => stages.forEach(({ plots: [map] }) => act(map));

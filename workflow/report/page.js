@@ -3,16 +3,16 @@ const MOST_IN_OVERVIEW = 16;
 const prepared = new Set();
 
 function showOverview() {
-  const column = columnNamed("cell_type");
+  const column = columnNamed(mainLevel);
   const colour = (cell) => column.colours[codesOf(column)[cell] - 1];
-  const map = new Scatter("Map of the cells, coloured by cell type", maps.after, [[everyCell, colour]]);
-  const types = cards.filter((card) => card.levels.includes("cell_type")).map((card) => ({ card, share: typicalShare(card.clusters) }));
+  const map = new Scatter(`Map of the cells, coloured by ${LEVELS[mainLevel]}`, maps.after, [[everyCell, colour]]);
+  const types = cards.filter((card) => card.levels.includes(mainLevel)).map((card) => ({ card, share: typicalShare(card.clusters) }));
   const shown = types.sort((a, b) => b.share - a.share).slice(0, MOST_IN_OVERVIEW);
   const rows = shown.flatMap(({ card, share }) => [
     make("span", {}, swatchOf(card), cardLink(card)),
     make("span", {}, make("i", { className: "share", style: `width: ${(60 * share) / shown[0].share}%; background: ${colourOf(card)}` }), `${rounded(share, 2)}%`),
   ]);
-  const caption = note(`Mean share of a sample's events${shown.length < types.length ? `, for the ${shown.length} commonest types` : ""}.`);
+  const caption = note(`Mean share of a sample's events${shown.length < types.length ? `, for the ${shown.length} commonest` : ""}.`);
   byId("overview").append(make("div", { className: "overview" }, map.canvas, make("div", {}, make("div", { className: "shares" }, ...rows), caption)));
 }
 
@@ -60,6 +60,8 @@ for (const link of document.querySelectorAll("[data-file]")) {
     save(link.download, new Blob([await new Response(stream).blob()], { type: "application/octet-stream" }));
   };
 }
+// Paper then follows the tabs, with the results first.
+for (const link of document.querySelectorAll(".views a")) document.querySelector("main").append(byId(link.hash.slice(1)));
 history.scrollRestoration = "manual";
 addEventListener("click", ({ target }) => target.closest("a") && history.replaceState({ top: scrollY }, ""), true);
 addEventListener("hashchange", route);

@@ -30,10 +30,13 @@ for (const cluster of data.clusters) {
 
 const cardLink = (card, text = card.name) => make("a", { href: `#population-${card.number}` }, text);
 
+// Where no cell type could be named, the clusters take their place.
+const mainLevel = data.clusters.some((one) => one.cell_type !== "unassigned") ? "cell_type" : "cluster";
+
 // A cluster takes its cell type's colour. Lineages have none, or it would be taken for a type's.
 function colourOf(card) {
-  const column = columnNamed("cell_type");
-  return column.colours[column.categories.indexOf(card.clusters[0].cell_type)];
+  const column = columnNamed(mainLevel);
+  return column.colours[column.categories.indexOf(card.clusters[0][mainLevel])] ?? FAINT;
 }
 const swatchOf = (card) => (card.levels.at(-1) === "lineage" ? "" : swatch(colourOf(card)));
 
@@ -49,7 +52,7 @@ const cardByName = new Map([
     [cluster_name, `${cluster_name} (cluster ${cluster})`, `cluster ${cluster}`].map((name) => [name, cardOf("cluster", cluster)])),
   ...data.clusters.flatMap(({ lineage }) => [lineage, `${lineage} as a whole`].map((name) => [name, cardOf("lineage", lineage)])),
   ...data.clusters.map(({ cell_type }) => [cell_type, cardOf("cell_type", cell_type)]),
-].filter(([name]) => /\p{L}/u.test(name ?? "")));
+].filter(([name]) => name?.length > 1 && /\p{L}/u.test(name)));
 const literally = (text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
 const anyName = [...cardByName.keys()].sort((a, b) => b.length - a.length).map(literally).join("|");
 const NAMES = new RegExp(`(?<![\\p{L}\\d_-])(${anyName})(?![\\p{L}\\d_])`, "u");

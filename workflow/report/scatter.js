@@ -32,7 +32,7 @@ class Scatter {
     context.fillStyle = this.background;
     context.fillRect(0, 0, side, side);
     for (const [cells, colourOf] of this.layers) {
-      const size = Math.min(2 + side / 400, Math.max(1, side * 0.5 * Math.sqrt(this.view.zoom / cells.length)));
+      const size = Math.min(2 + side / 400, Math.max(0.8, side * 0.5 * Math.sqrt(this.view.zoom / cells.length)));
       let last;
       for (const cell of cells) {
         const colour = colourOf(cell);

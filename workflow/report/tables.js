@@ -1,6 +1,6 @@
 // Tables: rounded for reading, while sorting and filtering use the exact values.
 const collator = new Intl.Collator("en", { numeric: true });
-const [ROWS_AT_FIRST, PRINTED_ROWS, PRINTED_LETTERS] = [100, 60, 105];
+const [ROWS_AT_FIRST, PRINTED_ROWS, PRINTED_LETTERS] = [100, 60, 118];
 const NAMING = /^(sample|donor|batch|panel|(main_)?cluster|population|marker|group|name|key|seed)$/;
 const printers = new Map();
 
@@ -28,7 +28,7 @@ function tableCell(table, row, column) {
   }
   const isOwnName = name === "name" && table.columns.includes("level");
   const card = isOwnName ? cardOfRow(table, row) : cardOf(name.replace("main_", ""), text);
-  return make("td", {}, ...(card ? [cardLink(card, text)] : isOwnName || NAMING.test(name) ? [text] : linked(text)));
+  return make("td", { className: text.length > 16 ? "long" : "" }, ...(card ? [cardLink(card, text)] : isOwnName || NAMING.test(name) ? [text] : linked(text)));
 }
 
 const bodyOf = (table, rows, shown) =>
@@ -39,7 +39,7 @@ const headerOf = (table, column, content = table.headings[column]) =>
 // Paper cannot scroll: a wide table is printed in parts, each with the columns that name a row.
 function printedTable(table, rows, shown) {
   const kept = rows.filter((row, at) => at < PRINTED_ROWS || passes(table, cellOf(table, row, "fdr")));
-  const width = (column) => 3 + Math.min(26, Math.max(
+  const width = (column) => 2 + Math.min(26, Math.max(
     ...table.headings[column].split(" ").map((word) => word.length), ...kept.map((row) => cellText(table, row, column).length)));
   const names = shown.filter((column, at) => at === 0 || ["marker", "contrast"].includes(table.columns[column]));
   const parts = [[...names]];

@@ -147,7 +147,8 @@ def scores_on_umap(
         )
         points.set_clim(-limit, limit)
         words = scales[column]
-        bar = figure.colorbar(points, ax=axis, label=words.title.split(",")[0], shrink=0.7)
+        unit = words.title.split(",")[0]
+        bar = figure.colorbar(points, ax=axis, label=unit, shrink=0.7, pad=0.08)
         bar.ax.set_title(fill(short(words.high, 40), 14), size=7)
         bar.ax.set_xlabel(fill(short(words.low, 40), 14), size=7)
         axis.set(title=short(title, 40), facecolor="#E6E6E6")

@@ -93,8 +93,9 @@ def _evidence(row: pd.Series, design: Design, fdr: float) -> str:
     donors = row.filter(regex="^donors").astype(int).astype(str)
     if len(donors) == 4:
         donors = donors.iloc[[1, 0, 3, 2]]
-    if design.pairing and len(donors) == 2 and donors.nunique() == 1:
-        return f"({donors.iloc[0]} pairs, FDR {fdr:.2g})."
+    if len(donors) > 1 and donors.nunique() == 1:
+        who = "pairs" if design.pairing and len(donors) == 2 else "donors in each group"
+        return f"({donors.iloc[0]} {who}, FDR {fdr:.2g})."
     return f"({joined(list(donors))} donors, FDR {fdr:.2g})."
 
 
@@ -196,4 +197,8 @@ def findings(result: Result) -> list[Finding]:
         design = designs[row["contrast"]]
         text = _statement(subject, False, design, row, "mean")
         found.append(Finding(f"{text} {_evidence(row, design, row['fdr'])}", row))
+    if not found[1:] and shares["p"].count():
+        closest = shares.loc[shares["p"].idxmin()]
+        nearly = f"The closest in abundance: {spoken(closest)} (FDR {closest['fdr']:.2g})."
+        return [Finding(f"No difference was found: {found[0].text} {nearly}")]
     return found
