@@ -178,7 +178,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", choices=list(PARTS))
-    parser.add_argument("--confirm", action="store_true", help="the data no default was chosen on")
+    parser.add_argument("--confirm", action="store_true", help="the second set of tasks")
     parser.add_argument("--tasks", nargs="+", help="for integration and leak")
     parser.add_argument("--config", type=Path, help="YAML that joins each task's config")
     parser.add_argument("--seeds", type=int, default=3)
