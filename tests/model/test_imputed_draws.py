@@ -2,8 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from anndata import AnnData
+from scipy.stats import wasserstein_distance
 
+from cytovi_workflow.config.model import Outputs, Recipe, Training
 from cytovi_workflow.model import imputer
+from cytovi_workflow.model.fit import fit
 from cytovi_workflow.report.sections.coexpression import changed_pairs
 
 COUNT = 8000
@@ -42,3 +46,17 @@ def test_coexpression_that_the_means_invent_is_named(t_cells):
     expected = [np.corrcoef(part.T)[0, 1] for part in (truth[1::2], predicted[::2])]
     assert pair == pytest.approx(["CD4", "CD8", *expected])
     assert changed_pairs(pd.DataFrame(truth), measured[:, :2]).empty
+
+
+def test_draws_have_the_distribution_of_their_own_batch():
+    random, row = np.random.default_rng(0), np.arange(4000)
+    batch, lacks = row % 2, row % 4 > 1
+    values = random.normal(size=(4000, 5)) + 4 * random.integers(2, size=(4000, 1))
+    values[:, 4] = random.normal(3 * batch, 0.2 + batch)
+    obs = pd.DataFrame({"sample": row % 4, "batch": batch, "panel": lacks}).astype(str)
+    given = np.where(np.outer(lacks, np.arange(5) == 4), np.nan, values).astype(np.float32)
+    cells = AnnData(given, obs=obs.rename(index=str))
+    model = fit(cells, Recipe(training=Training(steps=100)))
+    drawn = model.layers(cells, Outputs(imputed_draw=True))["imputed_draw"]
+    for rows in (lacks & (batch == 0), lacks & (batch == 1)):
+        assert wasserstein_distance(drawn[rows, 4], values[rows, 4]) < 0.2

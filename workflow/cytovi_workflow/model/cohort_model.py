@@ -200,7 +200,12 @@ class CohortModel:
         predicted = torch.cat([self._predict(*pair, batch=0)[0] for pair in blocks])
         guess, truth = (pd.DataFrame(x[held].cpu().numpy()) for x in (predicted, corrected))
         self.imputer["pearson"] = self._put(guess.corrwith(truth).to_numpy())
-        self.imputer |= imputer.fit_draws(predicted, corrected)
+        if "first" in self.imputer:
+            # Draws are of values as a batch measured them, so they are learnt from those.
+            parts = [self._predict(b, x, int(self._batches[b.group]))[0] for b, x in blocks]
+            self.imputer |= imputer.fit_draws(torch.cat(parts), own)
+        else:
+            self.imputer |= imputer.fit_draws(predicted, corrected)
 
     def reliability(self) -> pd.DataFrame:
         """Per marker, Pearson's r between imputed and measured values of held-out cells."""
