@@ -1,8 +1,8 @@
 """Reference mapping: label transfer, unknown cell types, and the time for a large sample.
 
-python benchmarks/reference.py FOLDER [labels unknown speed] [--stock]
+python benchmarks/reference.py FOLDER [labels unknown tumour speed] [--stock]
 
-Fitted references are kept in FOLDER. `labels` and `unknown` need CYTOVI_TEST_DATA.
+Fitted references are kept in FOLDER. All parts but `speed` need CYTOVI_TEST_DATA.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import planted
 import tasks
 import yaml
 from anndata import AnnData
@@ -167,6 +168,17 @@ def unknown_types(folder: Path, left_out: list[str]) -> None:
         print(f"{task:10} {label:20} {found.mean():6.1%} {others.mean():6.1%}", flush=True)
 
 
+def heavy_tumour(folder: Path) -> None:
+    print("\nA batch that is 80% tumour: the tumour's share unknown, and the other cells' right")
+    own, deep = reference(folder / "deep", split("deep")[0]), planted.load("deep_planted")
+    deep = deep[(deep.obs["batch"] == "B") & deep.obs["label"].notna()]
+    for name, rows in deep.obs.groupby("sample", observed=True).indices.items():
+        query = planted.with_tumour(deep[rows[:6000]], 0.8, np.random.default_rng(0))
+        predicted, truth = ours(own, query), query.obs["label"].to_numpy()
+        found, right = predicted[truth == "tumour"] == "unknown", predicted == truth
+        print(f"{name} {found.mean():6.1%} {right[truth != 'tumour'].mean():6.1%}", flush=True)
+
+
 def speed(folder: Path, events: int) -> None:
     """From the FCS file to the sample's h5ad, then the cohort-wide rest of the default target."""
     own, directory = reference(folder / "simulated", split("simulated")[0]), folder / "speed"
@@ -189,15 +201,17 @@ def speed(folder: Path, events: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", choices=["labels", "unknown", "speed"])
+    parser.add_argument("parts", nargs="*", choices=["labels", "unknown", "tumour", "speed"])
     parser.add_argument("--stock", action="store_true", help="train by CYTOVI.train: minutes")
     parser.add_argument("--left-out", nargs="+", default=LEFT_OUT, metavar="TASK:LABEL")
     parser.add_argument("--events", type=int, default=500_000)
     arguments = parser.parse_args()
-    parts = arguments.parts or ["labels", "unknown", "speed"]
+    parts = arguments.parts or ["labels", "unknown", "tumour", "speed"]
     if "labels" in parts:
         label_transfer(arguments.folder, arguments.stock)
     if "unknown" in parts:
         unknown_types(arguments.folder, arguments.left_out)
+    if "tumour" in parts:
+        heavy_tumour(arguments.folder)
     if "speed" in parts:
         speed(arguments.folder, arguments.events)

@@ -11,9 +11,6 @@ transform:
     cytof: {cofactor: 5}
     citeseq: {cofactor: 5}
 
-training:
-  adversary: technology
-
 rna:
   include: [CD3D, MS4A1, CD14, NKG7]
   denoise: false # true: totalVI first takes the antibody background away

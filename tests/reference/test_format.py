@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 import yaml
 
+from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.fcs.write import write_fcs
+from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.populations.label_transfer import Labeller
 from cytovi_workflow.reference.description import Description
 from cytovi_workflow.reference.mapped import Curve
@@ -91,6 +93,21 @@ def test_the_workflow_maps_every_event_onto_a_format_1_reference(reference, tmp_
     assert (cells.obs["cluster"][known] == np.where(truth == "T", "1", "0")[known]).all()
     assert np.abs(cells.layers["corrected"] - draw(names, 1)[events])[known].mean() < 0.1
     np.testing.assert_allclose(cells.obsm["X_CytoVI"], cells.layers["corrected"] / 5, atol=1e-4)
+
+
+def test_a_format_1_model_is_still_corrected_by_its_decoder(reference):
+    """Its decoder adds 0.2 of the range to CD3 in the second batch, so each batch moves by half."""
+    stored = json.loads((reference / "model.json").read_text())
+    stored["layout"]["groups"].append(stored["layout"]["groups"][0] | {"batch": "00001"})
+    (reference / "model.json").write_text(json.dumps(stored))
+    tensors, name = identity_network(), "vae:decoder.px_decoder.fc_layers.Layer 0.0.weight"
+    tensors[name] = np.float32(np.c_[tensors[name], [0, 0, 0], [0.2, 0, 0]])
+    np.savez(reference / "tensors.npz", scaling=np.float32([[[0, 5]] * 3] * 2), **tensors)
+    values = draw(["T", "B"], 0)
+    obs = pd.DataFrame({"batch": ["00000", "00001"], "panel": "00000", "technology": "flow"})
+    latent, layers = CohortModel.load(reference).express(values, obs, Outputs())
+    np.testing.assert_allclose(latent, values / 5, atol=1e-5)
+    np.testing.assert_allclose(layers["corrected"] - values, [[0.5, 0, 0], [-0.5, 0, 0]], atol=1e-4)
 
 
 def test_preflight_names_a_missing_encoder_marker(reference, tmp_path):

@@ -113,12 +113,12 @@ def test_adapting_removes_the_batch_effect_whatever_the_composition(
     assert (drift["drift_after_mapping"] < 1.35).all()
 
 
-def test_a_tumour_that_is_half_of_a_sample_is_not_moved_onto_b_cells(tmp_path):
+def test_a_tumour_that_is_most_of_a_sample_is_not_moved_onto_b_cells(tmp_path):
     healthy = [Specimen(sample=f"H{number}", batch="a", labelled=True) for number in range(3)]
     cells = simulate_cells(healthy, tissue="cll", events=2500)
     write_reference(tmp_path, *analysed(cells, Recipe(training={"steps": 300}), Clustering()), 0)
     patient = simulate_cells(
-        [Specimen(sample="P", batch="b", burden=0.5)], tissue="cll", events=3000
+        [Specimen(sample="P", batch="b", burden=0.8)], tissue="cll", events=3000
     )
     obs = map_onto(tmp_path, patient)[0].obs
     assert (obs["predicted_label"][obs["population"] == "CLL"] == "unknown").mean() > 0.8

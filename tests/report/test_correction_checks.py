@@ -5,6 +5,7 @@ import pytest
 
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import correction_checks as checks
+from cytovi_workflow.report.sections.correction import describe_outliers
 from report_cells import made_cells
 
 
@@ -52,3 +53,13 @@ def test_anchors_are_compared_and_a_wrong_one_is_named(tmp_path):
     assert not described(tmp_path, checks.describe_anchors, cells).cautions
     cells.after[:3000, 1] += 2
     assert "CD2 of Ref" in described(tmp_path, checks.describe_anchors, cells).cautions[0]
+
+
+@pytest.mark.parametrize(("odd", "cautions"), [(2, 1), (8, 0)])
+def test_a_few_odd_samples_are_outlying_and_many_are_a_varied_cohort(tmp_path, odd, cautions):
+    cells = made_cells(samples=20, markers=8)
+    for index in range(odd):
+        cells.after[cells.obs["sample"] == f"s{index}", index] += 6
+    contents = described(tmp_path, describe_outliers, cells)
+    assert len(contents.cautions) == cautions
+    assert ("were kept" if cautions else "8 of 20") in " ".join(contents.cautions + contents.notes)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from cytovi_workflow.core import keys
+from cytovi_workflow.sheets.levels import is_missing
 from cytovi_workflow.sheets.samples import Sample
 
 CONDITION_CODE = "condition_code"
@@ -24,7 +25,8 @@ class ModelSample(BaseModel):
 def _column(samples: Sequence[Sample], name: str) -> list[str]:
     """In any letter case; blank if the sheet lacks it."""
     rows = ({key.casefold(): cell for key, cell in sample.metadata.items()} for sample in samples)
-    return [row.get(name, "") for row in rows]
+    cells = [row.get(name, "") for row in rows]
+    return ["" if is_missing(cell) else cell for cell in cells]
 
 
 def model_samples(samples: Sequence[Sample], covariates: list[str]) -> list[ModelSample]:

@@ -14,7 +14,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.correction.comparison import Comparison
-from cytovi_workflow.model.correction.correction import STIFFEST, first_gains, is_counted
+from cytovi_workflow.model.correction.correction import first_gains, is_counted
 from cytovi_workflow.model.correction.curves import Curves
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import TAPER
@@ -25,12 +25,16 @@ from cytovi_workflow.model.scaling import Scaler
 from cytovi_workflow.reference.atlas import Atlas
 from cytovi_workflow.reference.description import Description
 from cytovi_workflow.reference.mapped import Adaptation, CommonModel, Curve, MappedModel, along
+from cytovi_workflow.reference.novelty import novelty
 
 FEWEST_CELLS = 100
 MOST_CELLS = 20_000
 # A prediction that varies less than this, in units of the marker's range, says little of its gain.
 INFORMATIVE_SD = 0.1
 GAINS = (0.5, 2)
+STIFFNESSES = (1, 3, 10)
+# A new population is large at this share. Its core is at least this much as novel as its median.
+LARGE_SHARE, CORE = 0.25, 0.7
 
 
 def with_reference_markers(cells: AnnData, description: Description) -> AnnData:
@@ -114,12 +118,25 @@ def _adapt_encoded(
     gains = first_gains(plan, both, np.array([False, is_new]), shares)
     counted = np.c_[[is_counted("", theirs), is_counted(group.technology, values)]]
     start = Curves.straight(parts, gains, counted)
-    # All new samples may have a population that the reference lacks, so their number is no support.
-    encoded, stiffness = np.ones(len(columns), dtype=bool), np.full(2, 1 if is_new else STIFFEST)
-    curves = fit_curves(plan, both, start, encoded, shares, stiffness, seed)[0]
+    encoded = np.ones(len(columns), dtype=bool)
+    # All new samples may have a population that the reference lacks, so their number says nothing
+    # of how far a curve may bend. A median of fits is also safe from one that goes astray.
+    fits = [
+        fit_curves(plan, both, start, encoded, shares, np.full(2, stiffness), seed + 100 * index)[0]
+        for index, stiffness in enumerate(STIFFNESSES)
+    ]
+    curves = start.with_levels(np.median([fit.levels for fit in fits], axis=0))
     curves.moves[Signal(plan, both, np.array([False, is_new])).silent] = 0
     fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
     return dict(zip(columns.tolist(), fitted, strict=True))
+
+
+def _known_cells(atlas: Atlas, values: np.ndarray, seed: int) -> np.ndarray:
+    """All but a large new population, which would hide the normal cells that it resembles."""
+    scores = novelty(atlas, values, seed)
+    if (scores > 1).mean() < LARGE_SHARE:
+        return np.ones(len(scores), dtype=bool)
+    return scores < max(1, CORE * np.median(scores[scores > 1]))
 
 
 def _adapt_others(
@@ -175,6 +192,10 @@ def adapt(
                 values = cells.X[rows, : len(model.layout.markers)]
                 samples = pd.factorize(cells.obs[keys.SAMPLE].iloc[rows])[0]
                 curves |= _adapt_encoded(model, group, values, samples, atlas, seed)
+                known = _known_cells(atlas, along(curves, values)[:, model.layout.encoded], seed)
+                if FEWEST_CELLS <= known.sum() < len(known):
+                    samples = pd.factorize(samples[known])[0]
+                    curves |= _adapt_encoded(model, group, values[known], samples, atlas, seed)
                 counted = is_counted(group.technology, values)
                 curves |= _adapt_others(curves, values, common, atlas, counted)
             fitted.append(curves)

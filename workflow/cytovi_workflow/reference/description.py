@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.versions import refuse_newer
 
 FORMAT_VERSION = 1
 DESCRIPTION, CELLS, TRANSFORMS = "reference.json", "cells.npz", "transforms.json"
@@ -43,11 +44,7 @@ class Description(BaseModel):
             )
         try:
             stored = json.loads((folder / DESCRIPTION).read_bytes())
-            if (version := stored["format_version"]) > FORMAT_VERSION:
-                raise WorkflowError(
-                    f"{folder} has format version {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade cytovi-workflow."
-                )
+            refuse_newer(folder, stored["format_version"], FORMAT_VERSION)
             description = cls.model_validate(stored)
         except (ValueError, KeyError) as error:
             raise WorkflowError(f"{folder / DESCRIPTION} is damaged: {error}") from None

@@ -14,17 +14,20 @@ import pandas as pd
 from cytovi_workflow.cohort.model_sample import CONDITION_CODE, DONOR_CODE
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.sampling import even_cap
+from cytovi_workflow.sheets.levels import MISSING
 
 MOST_CELLS, MOST_VALUES = 60_000, 1_500_000
 FEWEST_PER_BATCH = 1500
 # Conditions are told apart if this share of the samples is in batches that hold several.
 MIXED_SHARE = 1 / 3
 ANCHOR_WORTH = 2
+FEWEST_IN_ANCHOR = 100
 
 
 def _text(obs: pd.DataFrame, column: str) -> pd.Series:
     given = obs[column].astype(object) if column in obs else pd.Series("", obs.index)
-    return given.where(given.notna(), "").astype(str).str.strip().str.casefold()
+    text = given.where(given.notna(), "").astype(str).str.strip().str.casefold()
+    return text.mask(text.isin(MISSING), "")
 
 
 def conditions(obs: pd.DataFrame) -> pd.Series:
@@ -75,6 +78,9 @@ class Comparison:
             groups * (names.max() + 2) + names, return_index=True, return_inverse=True
         )
         samples = obs.iloc[first].reset_index(drop=True)
+        samples[keys.ANCHOR] = _text(samples, keys.ANCHOR).where(
+            np.bincount(sample) >= FEWEST_IN_ANCHOR, ""
+        )
         kind, is_anchor = _kinds(samples, groups[first])
         units, unit = np.unique(np.c_[groups[first], kind, is_anchor], axis=0, return_inverse=True)
         typical = ~obs[keys.TOP_UP].to_numpy() if keys.TOP_UP in obs else np.ones(len(obs), bool)

@@ -27,6 +27,7 @@ from cytovi_workflow.report.style import colours, panels
 
 UMAP_CELLS = 4000
 POOR_MIXING = 0.5
+MOST_OUTLYING = 0.25
 MOST_SAMPLES, MOST_MARKERS = 40, 70
 
 
@@ -90,11 +91,15 @@ def show_markers(
             f"Markers are not compared: that takes {distances.FEWEST_CELLS} cells a {kind}."
         )
         return
+    grown = table[table["after"] > table["before"] + distances.WORSE_BY_SD]
+    grown = grown.loc[(grown["before"] - grown["after"]).sort_values().index, "marker"]
     section.finding(
         "correction",
         f"The distance between {kind} histograms fell for {sum(table['after'] < table['before'])} "
         f"of {len(table)} markers; its mean went from {table['before'].mean():.2f} to "
-        f"{table['after'].mean():.2f} s.d.",
+        f"{table['after'].mean():.2f} s.d."
+        + f" It grew for {some(grown)}, as it may where the cell types differ."
+        * bool(len(grown)),
     )
     flags = table.set_index("marker")["flag"]
     if len(worse := flags.index[flags.str.contains("worse")]):
@@ -170,11 +175,19 @@ def describe_outliers(section: Section, cells: PlottedCells) -> None:
             "outlying_markers": single.apply(lambda row: ", ".join(row.index[row]), axis=1),
         }
     ).sort_values(["flag", "mean_distance"], ascending=False)
-    if len(flagged := summary.index[summary["flag"] != ""]):
+    flagged = summary.index[summary["flag"] != ""]
+    if len(flagged) > max(MOST_OUTLYING * len(summary), 2):
+        summary["flag"] = ""
+        section.note(
+            f"{len(flagged)} of {len(summary)} samples lie far from the median sample. That is a "
+            "varied cohort, so none is called outlying."
+        )
+    elif len(flagged):
         markers = some(table.columns[single.any()])
         section.caution(
             f"Outlying samples, unlike the others after correction: {some(flagged, 8)}"
-            f"{markers and f' (in {markers})'}. This may be biology, or a failed stain."
+            f"{markers and f' (in {markers})'}. They were kept: this may be biology, or a "
+            "failed stain."
         )
     else:
         section.note(f"None of the {len(table)} samples large enough to compare is outlying.")
