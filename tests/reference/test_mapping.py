@@ -131,7 +131,7 @@ def test_the_reference_s_own_batch_does_not_drift(reference):
 
 
 def test_the_forward_pass_is_the_reference_s_encoder(trained, reference):
-    cells, model = trained
+    cells, model, _ = trained
     own = cells[cells.obs["panel"] == "P1"].copy()
     mapped, _ = map_onto(reference, own, method="forward", unknown_above=None)
     condition = torch.full((1, 2), 0.5)
@@ -154,12 +154,15 @@ def test_missing_extra_and_respelt_markers(reference, query, tmp_path):
     )
     given.write_h5ad(tmp_path / "subsample.h5ad")
     outputs = Outputs(imputed_draw=True, denoised=True, predictive_draws=1)
-    paths = {name: tmp_path / name for name in ["model", "cells", "drift", "markers", "section"]}
+    parts = ["model", "cells", "found", "drift", "markers", "section"]
+    paths = {name: tmp_path / name for name in parts}
     files = [reference / name for name in reference_files(reference)]
     map_samples.run(
         tmp_path / "subsample.h5ad",
         files,
         **paths,
+        definitions=[],
+        naming=Naming(),
         settings=Mapping(),
         outputs=outputs,
         landmarks=2000,

@@ -34,6 +34,8 @@ POINTWISE = 3
 # still help. The first rounds go by the anchors alone.
 AGREEING, ANCHOR_ROUNDS = (0.045, 0.12), 4
 LEAST_BALANCE = 0.3
+# A marker's bright states: within this share of its range from the brightest that counts.
+BRIGHT, LEAST_BRIGHT_WEIGHT = 0.3, 0.1
 
 
 def marker_ranges(values: np.ndarray) -> np.ndarray:
@@ -178,6 +180,14 @@ def _agreement(
                 np.abs(gaps[judges]), 0.6, weights=weight[judges], method="inverted_cdf"
             )
     scale = np.square(usual.clip(SMALL_GAP))[:, None, None, None] + noise
+    # A marker's positive cells may be of one kind. If none of their states agrees, its gain is off.
+    own, theirs = (x.mean(axis=2, keepdims=True) / ranges for x in (moved, target))
+    top = np.where(weight > LEAST_BRIGHT_WEIGHT, theirs, -np.inf).max(axis=1, keepdims=True)
+    bright = (theirs > top - BRIGHT) & (np.abs(gaps) < 0.6 * np.minimum(own, theirs))
+    best = np.where(bright & (weight > LEAST_BRIGHT_WEIGHT), np.square(gaps), np.inf).min(
+        1, keepdims=True
+    )
+    scale = np.maximum(scale, np.where(bright & np.isfinite(best), best / OUTLYING, 0))
     squares = np.square(gaps) / scale
     squares *= (found.worth > 0) / OUTLYING**2
     worst = squares[..., encoded].max(axis=3, keepdims=True)
