@@ -128,10 +128,9 @@ def test_filters_are_read_as_people_type_them(tab):
         tab.run(fill, f"{TABLE} input", query)
         assert len(names(tab)) == 4 and said in tab.find(f"{TABLE} output").text
     tab.go("section-2")
-    tab.run(fill, "#section-2 input", "cluster 1")
-    assert tab.texts("#section-2 [data-table='2'] td:first-child") == [
-        "Monocytes, CD14dim (cluster 1)"
-    ]
+    for query, name in [("cluster 1", "Monocytes, CD14dim (cluster 1)"), ("cluster 2", "B cells")]:
+        tab.run(fill, "#section-2 input", query)
+        assert tab.texts("#section-2 [data-table='2'] td:first-child") == [name]
 
 
 @pytest.mark.parametrize("elsewhere", ["#methods", "about:blank"])

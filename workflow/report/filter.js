@@ -7,7 +7,9 @@ function comparison(table, cells, column, operator, wanted) {
   const isPercent = /^percent/.test(table.columns[column]);
   const typed = wanted.replace(/^(-?[1-9]\d{0,2}),(?=\d{3}\b)(.*)/, (_, head, tail) => head + tail.replaceAll(",", ""));
   const number = asNumber(typed.replace(",", ".").replace(/%$/, isPercent ? "" : "e-2"));
-  if (Number.isNaN(number) && operator !== "=" && operator !== "!=") throw new RangeError(`"${wanted}" is not a number.`);
+  if (Number.isNaN(number) && operator !== "=" && operator !== "!=") {
+    throw new RangeError(wanted ? `"${wanted}" is not a number.` : `Type a number after ${operator}.`);
+  }
   return (row) => {
     const difference = asNumber(cells[row][column]) - number;
     const isEqual = difference === 0 || cells[row][column] === wanted;
@@ -28,6 +30,7 @@ function wordTest(cells, word) {
 function rowTests(table, query) {
   const cells = (table.plain ??= table.rows.map((row) => row.map(plain)));
   const names = [table.columns, table.headings].flatMap((own) => own.map((name, column) => [plain(name), column]));
+  if (!table.columns.includes("cluster") && table.columns.includes("main_cluster")) names.push(["cluster", table.columns.indexOf("main_cluster")]);
   names.sort(([a], [b]) => b.length - a.length);
   let rest = plain(query).replace(/≤|=</g, "<=").replace(/≥|=>/g, ">=").replaceAll("==", "=");
   rest = rest.replace(/ ?([<>!]=|[<>=]) ?/g, "$1").replace(/(\d) %(?! (in|of) )/g, "$1%").replace(/[,;] | and | & /g, " ");
@@ -36,20 +39,21 @@ function rowTests(table, query) {
     const [name, column] = names.find(([one]) => rest.startsWith(one) && /^([<>=]|!=| \S*\d)/.test(rest.slice(one.length))) ?? [];
     const [term, operator, wanted] = name ? rest.slice(name.length).match(/^([<>!]=|[<>=]| )(\S*)/) : [];
     const [word] = rest.split(" ", 1);
-    const phrase = rest.match(/^cluster \d+(?= |$)/)?.[0];
+    const phrase = rest.match(/^cluster[ =](\d+)(?= |$)/);
     const isNamed = operator === " " && cells.some((texts) => texts[column] === wanted);
-    if (phrase && !isNamed && table.columns.includes("level")) {
-      const [level, population] = ["level", "population"].map((one) => table.columns.indexOf(one));
-      tests.push((row) => `${cells[row][level]} ${cells[row][population]}` === phrase);
-      rest = rest.slice(phrase.length);
+    if (phrase && table.columns.includes("population")) {
+      // A cluster that is all of a cell type is tested under the type's name.
+      const card = cardOf("cluster", phrase[1]);
+      tests.push((row) => card && cardOfRow(table, table.rows[row]) === card);
+      rest = rest.slice(phrase[0].length);
     } else if (name && (operator !== " " || isNamed)) {
       tests.push(comparison(table, cells, column, operator.trim() || "=", wanted));
       rest = rest.slice(name.length + term.length);
     } else if (/[<>=]/.test(word) && !cells.some((texts) => texts.some((text) => text.includes(word)))) {
       throw new RangeError(`No column is called "${word.split(/[<>=!]/)[0]}".`);
     } else {
-      tests.push(wordTest(cells, phrase ?? word));
-      rest = rest.slice((phrase ?? word).length);
+      tests.push(wordTest(cells, phrase?.[0] ?? word));
+      rest = rest.slice((phrase?.[0] ?? word).length);
     }
     rest = rest.trim();
   }

@@ -54,6 +54,7 @@ function treeRow(card) {
   const [isCluster, isNamed] = [card.levels[0] === "cluster", card.levels.at(-1) !== "lineage"];
   const input = make("input", { placeholder: card.clusters[0].cell_type, ariaLabel: `New name for ${card.name}`, autocomplete: "off", size: 26 });
   input.setAttribute("list", "type-names");
+  input.oninput = () => (byId("save-names").disabled = false);
   input.onchange = () => rename(card, input.value);
   if (isNamed) nameInputs.set(card, input);
   const found = testTables.filter((table) => table.name === "abundance").flatMap((table) =>

@@ -1,11 +1,12 @@
 // Tables: rounded for reading, while sorting and filtering use the exact values.
 const collator = new Intl.Collator("en", { numeric: true });
 const [ROWS_AT_FIRST, PRINTED_ROWS, PRINTED_LETTERS] = [100, 60, 118];
-const NAMING = /^(sample|donor|batch|panel|(main_)?cluster|population|marker|group|name|key|seed)$/;
+// Columns that hold the user's labels, which are neither rounded nor linked.
+const LABELS = /^((main_)?(sample|batch|panel|cluster)|donor|condition|marker|group|key|seed)$/;
 const printers = new Map();
 
 const isNumeric = (table, column) =>
-  ((table.numeric ??= {})[column] ??= !NAMING.test(table.columns[column]) &&
+  ((table.numeric ??= {})[column] ??= !LABELS.test(table.columns[column]) &&
     table.rows.every((row) => row[column] === "" || (!Number.isNaN(asNumber(row[column])) && !/^0\d/.test(row[column]))));
 const cellOf = (table, row, name) => row[table.columns.indexOf(name)];
 const cardOfRow = (table, row) => cardOf(cellOf(table, row, "level"), cellOf(table, row, "population"));
@@ -28,7 +29,7 @@ function tableCell(table, row, column) {
   }
   const isOwnName = name === "name" && table.columns.includes("level");
   const card = isOwnName ? cardOfRow(table, row) : cardOf(name.replace("main_", ""), text);
-  return make("td", { className: text.length > 16 ? "long" : "" }, ...(card ? [cardLink(card, text)] : isOwnName || NAMING.test(name) ? [text] : linked(text)));
+  return make("td", { className: text.length > 16 ? "long" : "" }, ...(card ? [cardLink(card, text)] : isOwnName || LABELS.test(name) ? [text] : linked(text)));
 }
 
 const bodyOf = (table, rows, shown) =>

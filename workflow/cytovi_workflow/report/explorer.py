@@ -15,7 +15,7 @@ from cytovi_workflow.report.palette import GREY, SCALES, colours
 
 # Code 0 stands for a missing value, in numbers and categories alike.
 LEVELS = 255
-RANGE_QUANTILES = (0.002, 0.998)
+RANGE_QUANTILES = (0.0005, 0.9995)
 MOST_CATEGORIES = 2000
 SCORE_PREFIX = "da_score_"
 # A floor on a score's range, so that a cohort with no difference looks like one.

@@ -19,6 +19,8 @@ KNOWN = {
     "fdr_any_group": "FDR, any group",
     "p_proportional": "p, constant hazard ratio",
     "effect_of_parent": "Effect within parent",
+    "ci_low_of_parent": "95% CI within parent, from",
+    "ci_high_of_parent": "95% CI within parent, to",
     "p_of_parent": "p within parent",
     "fdr_of_parent": "FDR within parent",
     "percent": "% of cells",

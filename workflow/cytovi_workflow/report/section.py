@@ -32,11 +32,11 @@ class Section:
         (self.folder / INDEX).write_text(self.contents.model_dump_json(), "utf-8")
 
     def finding(self, topic: Topic, text: str) -> None:
-        """A sentence for the summary at the top of the report."""
+        """A sentence for the report's first screen."""
         self.contents.findings.append((topic, text))
 
     def caution(self, text: str) -> None:
-        """A sentence for the summary's list of what not to trust."""
+        """A sentence for the first screen's list of what not to trust."""
         self.contents.cautions.append(text)
 
     def note(self, text: str) -> None:

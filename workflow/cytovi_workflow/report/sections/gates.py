@@ -19,6 +19,8 @@ from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import GREY, OKABE_ITO, panels, short
 
 GATED_CELLS, DRAWN_CELLS, MOST_PANELS = 60_000, 1500, 60
+# Clusters of given labels can straddle a gate, which then does not define them.
+INSIDE_GATE = 0.8
 HIPC = (
     "Maecker HT, McCoy JP, Nussenblatt R. Standardizing immunophenotyping for the Human Immunology "
     "Project. Nat Rev Immunol 12, 191-200 (2012)."
@@ -107,7 +109,7 @@ def _for_cards(view: GateView, clusters: pd.Series) -> Gate:
         definition=view.definition,
         markers=view.markers,
         thresholds=[None if np.isnan(cut) else cut for cut in view.thresholds],
-        clusters=list(share.index[share > 0.5].astype(str)),
+        clusters=list(share.index[share > INSIDE_GATE].astype(str)),
     )
 
 
