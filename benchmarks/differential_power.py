@@ -1,6 +1,6 @@
 """The abundance test beside edgeR's quasi-likelihood test, on the authors' gates.
 
-python benchmarks/differential_power.py [--trials 200]    # needs R with edgeR
+python benchmarks/differential_power.py [--trials 100]    # needs R with edgeR
 
 Simulated donors draw 8,000 cells from a real sample's gates, each with a lognormal donor effect.
 One gate of 0.5 to 2% is thinned 2-fold in the second group, or none is.
@@ -91,7 +91,7 @@ def measure(name, donors, variances, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     settings = product(LABELS, [3, 4, 6, 8], ["equal", "by gate", "by group"])
     trials = parser.parse_args().trials
     found = pd.DataFrame(row for setting in settings for row in measure(*setting, trials))

@@ -92,7 +92,7 @@ class Comparison(Settings):
     @property
     def columns(self) -> list[str]:
         """The columns that its keys name, the tested one first."""
-        second = self.interaction and self.interaction.column
+        second = self.interaction.column if self.interaction else None
         named = filter(None, [self.column, second, self.time, self.event, self.paired_by])
         return [*named, *self.strata, *self.covariates, *self.categorical_covariates]
 

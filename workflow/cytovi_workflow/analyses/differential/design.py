@@ -141,7 +141,7 @@ def _whole(
             adjustments.add(":".join(term), term_columns(question, term, design.rows), shown)
     before = adjustments.information
     for name, values in runs.items():
-        adjustments.add(name, indicators(values), values, comparison.adjust_batch)
+        adjustments.add(name, indicators(values), list(values), comparison.adjust_batch)
     if runs and adjustments.information < LEAST_INFORMATION * before:
         design.notes.append(
             f"'{adjustments.tested}' mostly goes with {wording.joined(list(runs))}, so few donors "

@@ -189,7 +189,7 @@ def _of_formula(columns: Columns, comparison: Comparison) -> Question:
 def _of_survival(columns: Columns, comparison: Comparison) -> Question:
     variables = _adjustments(columns, comparison)
     strata = [column_name(columns.sheet, name) for name in comparison.strata]
-    terms = [(name,) for name in variables if name not in strata]
+    terms: list[Term] = [(name,) for name in variables if name not in strata]
     time, event = (column_name(columns.sheet, name) for name in comparison.columns[:2])
     variables |= {time: columns.numbers(time), event: columns.events(event)}
     if (variables[time].values < 0).any():

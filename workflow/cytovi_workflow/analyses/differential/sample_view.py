@@ -31,7 +31,8 @@ def variance_shares(features: np.ndarray, columns: Mapping[str, np.ndarray]) -> 
 
     Columns that group the samples alike share one component; one with a level per sample has none.
     """
-    centred, groupings = features - features.mean(axis=0), {}
+    centred = features - features.mean(axis=0)
+    groupings: dict[tuple[int, ...], list[str]] = {}
     for name, values in columns.items():
         codes = pd.factorize(values)[0]
         if 0 < codes.max() < len(codes) - 1:
@@ -65,7 +66,8 @@ def features(summary: Summary, rows: np.ndarray) -> dict[str, np.ndarray]:
 
 def views(summary: Summary, columns: Mapping[str, list[str]]) -> dict[str, View]:
     """One per kind of feature, if three samples have enough events."""
-    rows, found = np.flatnonzero(summary.events >= FEWEST_EVENTS), {}
+    rows = np.flatnonzero(summary.events >= FEWEST_EVENTS)
+    found: dict[str, View] = {}
     if len(rows) < 3:
         return found
     for kind, values in features(summary, rows).items():
