@@ -69,7 +69,7 @@ def test_three_visits_are_tested_together_as_in_lme4(state_of):
     table = state_of(oracle("trial"), ["value"], formula="~ arm * visit", term="arm:visit")
     theirs = oracle("lme4").set_index("case")["p"]["any visit"]
     # Ours does not assume that all visits are equally correlated.
-    assert theirs <= table["p_any_group"][0] < 2 * theirs
+    assert 0.999 * theirs < table["p_any_group"][0] < 2 * theirs
 
 
 def test_the_usual_workaround_gives_the_interaction(state_of):

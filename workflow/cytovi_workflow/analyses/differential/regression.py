@@ -160,6 +160,15 @@ def variance_prior(fits: Fit, own: np.ndarray, family: np.ndarray) -> tuple[np.n
     return prior, prior_df
 
 
+def _evenness(spread: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Huynh and Feldt's epsilon, for visits or groups that vary unequally."""
+    count = spread.shape[1]
+    found = np.einsum("tii->t", spread) ** 2 / np.square(spread).sum(axis=(1, 2))
+    each = df / count
+    unbiased = ((each + 1) * found - 2) / np.maximum(each - found, TINY)
+    return np.clip(unbiased, found, count) / count
+
+
 def moderated(fits: Fit, family: np.ndarray, cautious: bool = False) -> pd.DataFrame:
     """Effect, 95% interval and p. Tests of one `family` are on one scale, and share a prior.
 
@@ -174,10 +183,8 @@ def moderated(fits: Fit, family: np.ndarray, cautious: bool = False) -> pd.DataF
     spread = fits.df[:, None, None] * fits.spread + (prior_df * prior + TINY)[
         :, None, None
     ] * np.eye(count)
-    total = np.einsum("tii->t", spread)
-    # Greenhouse and Geisser's correction, for visits or groups that vary unequally.
-    evenness = total**2 / count / np.square(spread).sum(axis=(1, 2))
-    variance = np.maximum(total / count / df, fits.floor + TINY)
+    evenness = _evenness(spread, df)
+    variance = np.maximum(np.einsum("tii->t", spread) / count / df, fits.floor + TINY)
     margin = stats.t.ppf(0.975, df) * np.sqrt(variance * fits.unscaled)
     effect = np.where(fits.df > 0, fits.effect, np.nan)
     p = stats.f.sf(fits.explained / variance, evenness * count, evenness * df)
