@@ -125,7 +125,7 @@ def _adapt_encoded(
         fit_curves(plan, both, start, encoded, shares, np.full(2, stiffness), seed + 100 * index)[0]
         for index, stiffness in enumerate(STIFFNESSES)
     ]
-    curves = start.with_levels(np.median([fit.levels for fit in fits], axis=0))
+    curves = Curves.median(fits)
     curves.moves[Signal(plan, both, np.array([False, is_new])).silent] = 0
     fitted = map(_through, curves.knots[1], curves.levels[1], curves.gain[1])
     return dict(zip(columns.tolist(), fitted, strict=True))

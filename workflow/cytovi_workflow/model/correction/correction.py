@@ -21,7 +21,7 @@ COUNTING = ("cytof", "citeseq")
 ZERO_SHARE = 0.02
 BRIGHT = 0.99
 # A flexible curve would follow a lone sample's biology.
-STIFFEST = 10.0
+STIFFEST, LONE_FITS = 10.0, 3
 
 
 def is_counted(technology: str, values: np.ndarray) -> bool:
@@ -85,7 +85,12 @@ class Correction:
         curves = Curves.straight(parts, first_gains(plan, values, technology, shares), counted)
         values[left[plan.group]] = np.nan
         stiffness = np.maximum(1, STIFFEST / plan.support**2)
-        curves, say = fit_curves(plan, values, curves, encoded, shares, stiffness, seed)
+        # A lone sample's curve can go astray in one fit, with no other sample to hold it.
+        fits = [
+            fit_curves(plan, values, curves, encoded, shares, stiffness, seed + 100 * index)
+            for index in range(LONE_FITS if (plan.support < 2).any() else 1)
+        ]
+        curves, say = Curves.median([found for found, _ in fits]), fits[0][1]
         curves.moves[left] = 0
         shifts = fit_shifts(plan, curves(values, plan.group), encoded, say, seed)
         return cls(columns, curves, shifts, plan.support > 1)

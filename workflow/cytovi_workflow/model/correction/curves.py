@@ -36,6 +36,11 @@ class Curves:
         moves = np.zeros((*low.shape, KNOTS))
         return cls(*(x.astype(np.float32) for x in (gain, low, step, moves)), counted)
 
+    @classmethod
+    def median(cls, fits: list[Self]) -> Self:
+        """Of several fits with the same knots."""
+        return fits[0].with_levels(np.median([fit.levels for fit in fits], axis=0))
+
     @property
     def knots(self) -> np.ndarray:
         return self.start[..., None] + self.step[..., None] * np.arange(KNOTS, dtype=np.float32)
