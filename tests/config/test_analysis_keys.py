@@ -1,6 +1,7 @@
 """Keys of the analyses and benchmarks: each must do what the reference says of it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from anndata import AnnData
 
@@ -13,6 +14,10 @@ from cytovi_workflow.benchmark.plan import Run
 from cytovi_workflow.benchmark.studies import removal
 from cytovi_workflow.config.benchmark import Benchmark, Integration, Runtime
 from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.report import Report
+from cytovi_workflow.pl._drawing import plotted
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections.correction import describe_correction
 
 CONDITION = {"column": "condition", "populations": "population"}
 
@@ -115,3 +120,11 @@ def test_a_type_is_removed_from_the_named_batch(cells, monkeypatch):
     list(removal.measure(cells, Recipe(), settings))
     assert set(given[0].query("label == 'B'")["batch"]) == {"run1"}
     assert len(given[0]) == len(cells.obs.query("label != 'B' or batch == 'run1'"))
+
+
+def test_the_report_draws_the_chosen_pairs_of_markers(tmp_path):
+    cells = plotted(cw.io.simulate_cells(2, 1, 1, events=100))
+    with Section(tmp_path, "") as section:
+        describe_correction(section, cells, Report(biaxial=[["cd19", "CD56"]]).biaxial, 0)
+    drawn = pd.read_csv(tmp_path / "biaxial_1.tsv", sep="\t")
+    assert drawn[["x_marker", "y_marker"]].drop_duplicates().values.tolist() == [["CD19", "CD56"]]
