@@ -1,7 +1,7 @@
 """FlowSOM and Scyan, for cell_types.py: `cell_type_peers.py CELLS.csv TABLE.csv|- SEEDS OUT.csv`.
 
-It runs in an environment of its own, with `flowsom` 0.2.2 and `scyan`. OUT has a column per method
-and seed, and the seconds that each took as its last row.
+It runs in an environment of its own, with `flowsom` 0.2.2, `scyan` and pandas 2. OUT has a column
+per seed, with the seconds that each took as its last row.
 """
 
 import sys
