@@ -13,7 +13,7 @@ BuiltIn = Literal["human", "mouse"]
 class Clustering(Settings):
     """Leiden clusters within each cell type, and the UMAP."""
 
-    resolution: float = Field(default=1.0, gt=0)
+    resolution: float = Field(default=0.4, gt=0)
     """Higher gives more clusters."""
     split: dict[str, PositiveFloat] = {}
     """Lineages or cell types to cluster on their own, each at a resolution: `{CD8 TEMRA: 1}`."""

@@ -157,12 +157,12 @@ def _clustered(cells: AnnData, naming: Naming) -> dict[str, float]:
 
 def _split(names: list[Name], types: np.ndarray, settings: Clustering) -> dict[int, float]:
     """The resolution of each type that `clustering.split` names, by itself or by its lineage."""
-    sizes, split = np.bincount(types, minlength=len(names)), {}
+    sizes, split = np.bincount(types, minlength=len(names)), dict[int, float]()
     known = [text for name, size in zip(names, sizes, strict=True) if size for text in name[:2]]
     for text, resolution in settings.split.items():
         wanted = find_name(text, known, "a lineage or cell type that clustering.split can take")
         codes = [code for code, name in enumerate(names) if wanted in name[:2]]
-        split |= {code: resolution * sizes[code] / sizes[codes].sum() for code in codes}
+        split |= {code: resolution * (sizes[code] / sizes[codes].sum()) ** 0.5 for code in codes}
     return split
 
 
@@ -171,7 +171,8 @@ def find_populations(
 ) -> tuple[Populations, pd.DataFrame]:
     """Give the corrected subsample its clusters, landmarks and predicted labels.
 
-    The table has a row per cluster."""
+    The table has a row per cluster.
+    """
     gating = fit_gating(cells, naming)
     typing = Typing(gating=gating, names=gating.names)
     types, confidence = gate_cells(cells, gating)
@@ -185,7 +186,7 @@ def find_populations(
 
     rng, rows = np.random.default_rng(seed), [choose_landmarks(cells, settings.cells, seed)]
     for own in pd.Series(types).groupby(types).indices.values():
-        lacking = GRAPH_CELLS_PER_TYPE - np.isin(own, rows[0]).sum()
+        lacking = GRAPH_CELLS_PER_TYPE - int(np.isin(own, rows[0]).sum())
         rows.append(own[uniform_rows(len(own), max(lacking, 0), rng)])
     landmarks = np.unique(np.concatenate(rows))
     clustered = _clustered(cells, naming) if settings.space == "markers" else {}

@@ -68,8 +68,8 @@ class Subclusters(BaseModel):
         prototypes, type_of_cluster, stability = [], [], []
         for code, places in pd.Series(rows).groupby(types[rows]).indices.items():
             own = points[rows[places]]
-            # As if all types were one graph: a large type is split more readily than a small one.
-            resolution = split.get(code, settings.resolution * len(own) / len(rows))
+            # A large type is split more readily than a small one, whose parts would be too few to test.
+            resolution = split.get(code, settings.resolution * (len(own) / len(rows)) ** 0.5)
             found, stable = _leiden(own, settings.neighbours, resolution, seed)
             for cluster, size in enumerate(np.bincount(found)):
                 if size >= SMALLEST or not cluster:

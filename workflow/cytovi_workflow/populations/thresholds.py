@@ -46,6 +46,8 @@ def between(negative: np.ndarray, positive: np.ndarray, bounds: Bounds) -> float
     root = np.sqrt(gaussian_filter1d(np.array(counts, float), 0.06 * BINS, mode="nearest"))
     root, places = root[BINS // 2 : -BINS // 2], left + reach * (np.arange(BINS) + 0.5) / BINS
     rim = np.minimum(np.maximum.accumulate(root), np.maximum.accumulate(root[::-1])[::-1])
+    # Positive cells spread widely, and a few negative ones would draw the midpoint into them.
+    middle -= max(0, middle - bounds.start) / 2
     dip = (rim - root) * (places > bounds.lowest) * (places < bounds.highest)
     if not dip.any():
         return float(np.clip(middle, bounds.safe, bounds.highest))
