@@ -88,7 +88,7 @@ def test_cells_that_fit_nothing_are_unassigned_or_stay_with_their_parent_and_are
     odd = {"tumour": (900, "CD56 EGFR"), "CLL": (400, "CD45 CD19 CD5 HLA-DR")}
     obs = named(made(BLOOD | odd))[0]
     tumour, leukaemia = (obs[obs["truth"] == name] for name in odd)
-    assert (tumour["cell_type"] == "unassigned").mean() > 0.9
+    assert (tumour["cell_type"] == "unassigned").mean() > 0.97
     assert (tumour["cell_type_confidence"] > 0.5).mean() < 0.02
     assert {"unassigned,", "CD56+", "EGFR+"} <= set(tumour["cluster_name"].mode()[0].split())
     assert leukaemia["cluster_name"].mode()[0] == "B cells, CD5+"

@@ -28,7 +28,9 @@ RESEMBLANCE, LEAST_ALIKE, UNSEEN = 0.2, -30.0, -3.0
 def _bounds(levels: StainLevels, column: int, level: Level, is_top: bool) -> Bounds:
     low, high = levels.negative[column], levels.positive[column]
     if level == "dim":
-        return Bounds.at(min(low, levels.background) + 0.18 * levels.span)
+        # Clear of the background's tail; lower as the dimmest cells rise out of it, being dim.
+        risen = max(0, low - levels.background) / levels.span
+        return Bounds.at(min(low, levels.background) + max(0.1, 0.25 - risen) * levels.span)
     if level == "high":
         lowest, start, highest = low + np.array([0.65, 0.75, 1]) * (levels.brightest[column] - low)
         return Bounds(lowest, lowest, start, highest)

@@ -68,7 +68,7 @@ class Subclusters(BaseModel):
         prototypes, type_of_cluster, stability = [], [], []
         for code, places in pd.Series(rows).groupby(types[rows]).indices.items():
             own = points[rows[places]]
-            # A large type is split more readily than a small one, whose parts would be too few to test.
+            # Large types are split more readily: a small one's parts would be too small to test.
             resolution = split.get(code, settings.resolution * (len(own) / len(rows)) ** 0.5)
             found, stable = _leiden(own, settings.neighbours, resolution, seed)
             for cluster, size in enumerate(np.bincount(found)):
