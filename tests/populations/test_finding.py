@@ -159,8 +159,10 @@ def test_stored_populations_name_new_events_as_they_named_the_subsample():
 
 
 def test_a_threshold_lies_in_the_valley_or_else_midway():
-    rng, free = np.random.default_rng(0), Bounds(0, 0, 1, 9)
+    rng, free = np.random.default_rng(0), Bounds(0, 0, 2, 9)
     narrow, wide = rng.normal(0, 0.15, 9000), rng.normal(4, 0.9, 9000)
     assert 0.5 < between(narrow, wide, free) < 1.5
     even = rng.uniform(0, 4, 40_000)
     assert between(even[even < 2], even[even > 2], free) == pytest.approx(2, abs=0.1)
+    lower = between(even[even < 2], even[even > 2], free._replace(start=1))
+    assert lower == pytest.approx(1.5, abs=0.1)
