@@ -63,7 +63,7 @@ function svgLink(svg, name) {
 
 function showHit(box, hit) {
   const card = cardOf(hit.level, hit.population);
-  const svg = donorPlot(hit.plot, `${hit.plot.y_title} per donor: ${hit.title}`, Math.max(250, 60 + 62 * hit.plot.groups.length));
+  const svg = donorPlot(hit.plot, `${hit.plot.y_title} per donor: ${hit.title}`, Math.max(hit.plot.x.length ? 250 : 210, 50 + 52 * hit.plot.groups.length));
   box.replaceChildren(
     make("h3", {}, ...(card ? [swatchOf(card), cardLink(card, hit.title)] : [hit.title])),
     make("p", {}, hit.text), make("div", { className: "plot" }, svg, svgLink(svg, hit.title)));

@@ -96,7 +96,7 @@ def render(
             "gates": [gate.model_dump() for one in sections.values() for gate in one.gates],
         }
     )
-    room, files = PAGE_BUDGET - len(data.encode()), {}
+    room, files = PAGE_BUDGET - len(data.encode()), dict[Path, str]()
     # What a paper needs goes in first, and the figures' source tables last.
     pdfs = [tsv.with_suffix(".pdf") for tsv in figures]
     for paths in ([*pdfs, *tables], [tsv for tsv in items if tsv not in tables]):

@@ -44,7 +44,8 @@ def spoken(row: pd.Series | Mapping[str, str]) -> str:
 
 
 def _is_plural(subject: str) -> bool:
-    return subject.removesuffix(" as a whole").endswith("s") or subject.startswith("cells ")
+    name = subject.removesuffix(" as a whole").removesuffix(", other")
+    return name.endswith("s") or subject.startswith("cells ")
 
 
 def _number(value: float) -> str:

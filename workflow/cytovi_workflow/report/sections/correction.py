@@ -81,6 +81,17 @@ def show_umaps(
     )
 
 
+def _growth(table: pd.DataFrame) -> str:
+    growth = (table["after"] - table["before"]).sort_values(ascending=False)
+    if (grown := table.loc[growth.index[growth > distances.WORSE_BY_SD]]).empty:
+        return ""
+    most = grown.iloc[0]
+    return (
+        f" It grew for {some(grown['marker'])}, as it may where the cell types differ: for "
+        f"{most['marker']} from {most['before']:.2f} to {most['after']:.2f}."
+    )
+
+
 def show_markers(
     section: Section, cells: PlottedCells, kind: str, palette: Mapping[str, str]
 ) -> None:
@@ -91,15 +102,11 @@ def show_markers(
             f"Markers are not compared: that takes {distances.FEWEST_CELLS} cells a {kind}."
         )
         return
-    grown = table[table["after"] > table["before"] + distances.WORSE_BY_SD]
-    grown = grown.loc[(grown["before"] - grown["after"]).sort_values().index, "marker"]
     section.finding(
         "correction",
         f"The distance between {kind} histograms fell for {sum(table['after'] < table['before'])} "
         f"of {len(table)} markers; its mean went from {table['before'].mean():.2f} to "
-        f"{table['after'].mean():.2f} s.d."
-        + f" It grew for {some(grown)}, as it may where the cell types differ."
-        * bool(len(grown)),
+        f"{table['after'].mean():.2f} s.d.{_growth(table)}",
     )
     flags = table.set_index("marker")["flag"]
     if len(worse := flags.index[flags.str.contains("worse")]):
