@@ -6,6 +6,7 @@ import readfcs
 
 import cytovi_workflow as cw
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.pp._cohort import add_design, as_cohort
 from small_cohort import write_small_cohort
 
 
@@ -94,3 +95,12 @@ def test_simulated_files_hold_the_simulated_cells_and_replace_nothing(tmp_path):
     np.testing.assert_allclose(read[:, cells.var_names].X, cells.X, atol=1e-3)
     with pytest.raises(WorkflowError, match="not empty"):
         cw.io.simulate_files(tmp_path)
+
+
+@pytest.mark.parametrize("column", ["donor", "Patient ID"])
+def test_the_model_is_told_of_a_batch_that_has_one_donor(column):
+    adata = cw.io.simulate_cells(3, 2, 2, events=20)
+    adata.obs = adata.obs.rename(columns={"donor": column})
+    add_design(cells := as_cohort(adata))
+    assert list(cells.obs["donor_code"] == "0") == list(adata.obs[column] == "D03")
+    assert list(cells.obs["condition_code"] == "1") == list(adata.obs["condition"] == "case")

@@ -18,7 +18,7 @@ from cytovi_workflow.core.ordering import natural_order
 from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest.channels import UNNAMED, assign_channels
 from cytovi_workflow.ingest.planning.scale import LARGEST_TRANSFORMED, TOP_CHANNEL
-from cytovi_workflow.sheets.donors import with_donors
+from cytovi_workflow.sheets.donors import DONOR_COLUMN, with_donors
 from cytovi_workflow.sheets.samples import Sample
 
 REMEMBERED = "cytovi_workflow"
@@ -251,14 +251,15 @@ def as_sample(name: str, row: dict[str, str]) -> Sample:
 
 
 def add_design(cells: AnnData) -> None:
-    """Tell the model which samples are alike, as the sheet's `anchor` and `condition` do."""
-    obs = cells.obs
-    own = [name for name in obs if str(name).casefold() in (keys.ANCHOR, keys.CONDITION)]
+    """Tell the model which samples are alike, as a sheet's donors, anchors and conditions do."""
+    obs, plain = cells.obs, cells.obs.columns.astype(str).str.casefold()
+    names_donors = plain.str.replace(r"[\W_]", "", regex=True).str.fullmatch(DONOR_COLUMN.pattern)
+    own = list(obs.columns[names_donors | plain.isin([keys.ANCHOR, keys.CONDITION])])
     # Without a column of samples, these columns still tell the cells of a batch apart.
     units = obs.groupby([keys.SAMPLE, keys.BATCH, *own], observed=True, dropna=False, sort=False)
-    codes = units.ngroup().to_numpy()
-    rows = units.head(1)[[keys.BATCH, *own]].astype("string").fillna("").to_dict("records")
-    members = model_samples([as_sample("", row) for row in rows], [])
+    codes, sheet = units.ngroup().to_numpy(), units.head(1)[[keys.BATCH, *own]]
+    rows = pd.DataFrame(with_donors(sheet.astype("string").fillna("").to_dict("list")))
+    members = model_samples([as_sample("", row) for row in rows.to_dict("records")], [])
     design = pd.DataFrame(member.covariates for member in members)
     for name, values in design.items():
         obs[name] = values.astype("category").array.take(codes)
