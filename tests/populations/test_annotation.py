@@ -77,6 +77,7 @@ def test_given_names_win_and_the_levels_still_nest():
     assert table["lineage"].to_dict() == {"0": "T", "1": "T", "2": "T", "3": "Tumour"}
     assert table["ontology"].to_dict() == {"0": "CL:1", "1": "", "2": "", "3": ""}
     assert table["cluster_name"].is_unique
+    assert table.loc[["0", "3"], "cluster_name"].tolist() == ["Naive, CD38+", "Tumour"]
 
 
 def test_a_name_that_a_type_already_has_joins_it():

@@ -78,9 +78,9 @@ def renamed(table: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
             table["percent"][own].groupby(table[LINEAGE]).sum().drop(UNASSIGNED, errors="ignore")
         )
         new.loc[own, LINEAGE] = shares.idxmax() if len(shares) and name != UNASSIGNED else name
-    words = new[MARKERS].where(
-        new[CELL_TYPE].duplicated(keep=False) | (new[CELL_TYPE] == UNASSIGNED), ""
-    )
+    # A name that the user gave to one cluster alone needs no markers after it.
+    is_own = new.index.isin(list(names)) & ~new[CELL_TYPE].duplicated(keep=False)
+    words = new[MARKERS].mask(is_own & (new[CELL_TYPE] != UNASSIGNED), "")
     return in_order(new.assign(**{CLUSTER_NAME: cluster_names(new[CELL_TYPE], words)}))
 
 
