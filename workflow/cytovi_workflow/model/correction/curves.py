@@ -34,7 +34,8 @@ class Curves:
         least = 0.1 * ((high - low) * gain).max(axis=0, initial=1e-3) / gain
         step = np.maximum(high - low, least) / (KNOTS - 1)
         moves = np.zeros((*low.shape, KNOTS))
-        return cls(*(x.astype(np.float32) for x in (gain, low, step, moves)), counted)
+        gain, low, step, moves = (x.astype(np.float32) for x in (gain, low, step, moves))
+        return cls(gain, low, step, moves, counted)
 
     @classmethod
     def median(cls, fits: list[Self]) -> Self:

@@ -32,7 +32,7 @@ class Signal:
     def __init__(self, plan: Comparison, values: np.ndarray, technology: np.ndarray) -> None:
         self.plan, self.values, self.technology = plan, values, technology
         found = [column_quantiles(values[rows], (0, LOW, 0.5, TOP, 1)) for rows in plan.members]
-        least, low, self.middle, self.top, most = np.moveaxis(found, 1, 0)
+        least, low, self.middle, self.top, most = np.stack(found, axis=1)
         # The level of unstained cells is taken over markers, as some are positive on every cell.
         lowest = pd.DataFrame(low).groupby(technology).transform("min")
         self.floor = lowest.median(axis=1).to_numpy()[:, None]
@@ -76,13 +76,13 @@ class Signal:
         plan, found = self.plan, self.constant.copy()
         doubtful = self.dim & ~found & (plan.support > 1)[:, None] & ~self.is_background
         shared = ~np.isnan(self.values).any(axis=0)
-        for marker in np.flatnonzero(doubtful.any(axis=0)):
+        for marker in np.flatnonzero(doubtful.any(axis=0)).tolist():
             if not (telling := shared & (np.arange(len(shared)) != marker)).any():
                 continue
             values = self.values[:, telling]
             points = roughly_aligned(plan, values / marker_ranges(values))
             state = find_states(points, STATES, seed).assign(points)[1]
-            for group in np.flatnonzero(doubtful[:, marker]):
+            for group in np.flatnonzero(doubtful[:, marker]).tolist():
                 alike = np.isin(condition, condition[plan.members[group]])
                 found[group, marker] = self._has_failed(group, marker, state, alike)
         return found
