@@ -104,7 +104,8 @@ def _examples(predicted: Tensor, actual: Tensor, edges: Tensor) -> dict[str, Ten
 
     A marker that several panels have goes with the largest.
     """
-    measured, examples = actual.isfinite(), {}
+    measured = actual.isfinite()
+    examples: dict[str, Tensor] = {}
     panels = measured.unique(dim=0)
     while (sizes := panels.sum(dim=1)).max() > 1:
         columns = panels[sizes.argmax()].nonzero()[:, 0]

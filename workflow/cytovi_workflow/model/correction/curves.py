@@ -33,9 +33,8 @@ class Curves:
         low = np.where(counted, 0, low)
         least = 0.1 * ((high - low) * gain).max(axis=0, initial=1e-3) / gain
         step = np.maximum(high - low, least) / (KNOTS - 1)
-        moves = np.zeros((*low.shape, KNOTS))
-        gain, low, step, moves = (x.astype(np.float32) for x in (gain, low, step, moves))
-        return cls(gain, low, step, moves, counted)
+        gain, low, step = (x.astype(np.float32) for x in (gain, low, step))
+        return cls(gain, low, step, np.zeros((*low.shape, KNOTS), dtype=np.float32), counted)
 
     @classmethod
     def median(cls, fits: list[Self]) -> Self:
