@@ -55,7 +55,9 @@ def test_our_row_scores_the_analysis_own_latent(results):
     cells = anndata.read_h5ad(results / "work/cells.h5ad")
 
     def explained_by_batch(points):
-        means = pd.DataFrame(points).groupby(np.array(cells.obs.batch)).transform("mean")
+        labelled = cells.obs["label"].notna().to_numpy()
+        points, batch = points[labelled], np.array(cells.obs.batch)[labelled]
+        means = pd.DataFrame(points).groupby(batch).transform("mean")
         return means.to_numpy().var(axis=0).sum() / points.var(axis=0).sum()
 
     after, before = map(explained_by_batch, (cells.obsm["X_CytoVI"], shared_values(cells)))
