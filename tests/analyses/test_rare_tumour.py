@@ -56,6 +56,6 @@ def test_it_is_read_out_as_a_cluster_of_its_own(folder):
         folder / "results/clinical/readouts.tsv", sep="\t", dtype={"population": str}
     )
     rows = table[table["population"] == cluster].set_index("sample")
-    assert list(rows["status"]) == ["detected"] + ["undetectable"] * 3
+    assert dict(rows["status"]) == dict.fromkeys("abc", "undetectable") | {"patient": "detected"}
     assert rows.loc["patient", "share"] == pytest.approx(0.0001, rel=0.5)
     assert rows.loc["patient", "log2_ratio"] > 2
