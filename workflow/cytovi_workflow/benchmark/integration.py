@@ -81,7 +81,7 @@ def each_method(
 ) -> Iterator[tuple[str, Integrated]]:
     """For a study: each chosen method but MARIO. With one batch, the peers have nothing to do."""
     options = Options(recipe.seed, recipe=recipe, settings=settings.integration, outputs=outputs)
-    chosen = [name for name in settings.integration.methods if name in METHODS]
+    chosen: list[str] = [name for name in settings.integration.methods if name in METHODS]
     if not chosen or cells.obs[keys.BATCH].nunique() < 2:
         chosen = ["uncorrected", OURS]
     for name in chosen:
