@@ -81,10 +81,9 @@ def each_method(
 ) -> Iterator[tuple[str, Integrated]]:
     """For a study: each chosen method but MARIO. With one batch, the peers have nothing to do."""
     options = Options(recipe.seed, recipe=recipe, settings=settings.integration, outputs=outputs)
-    chosen: list[str] = [name for name in settings.integration.methods if name in METHODS]
-    if not chosen or cells.obs[keys.BATCH].nunique() < 2:
-        chosen = ["uncorrected", OURS]
-    for name in chosen:
+    chosen = [str(name) for name in settings.integration.methods if name in METHODS]
+    has_batches = cells.obs[keys.BATCH].nunique() > 1
+    for name in chosen if chosen and has_batches else ["uncorrected", OURS]:
         yield name, METHODS[name].integrate(unlabelled(cells, {}), options)
 
 

@@ -41,8 +41,8 @@ class Integration(Settings):
     """More scalings to run each method on, such as `rank` or `{method: rank, by: batch}`."""
     scored_cells: int = Field(default=8000, ge=200, le=50_000)
     """Cells that the scIB metrics are computed on. Time grows with its square."""
-    scorer: Literal["scib-metrics"] = "scib-metrics"
-    """The library that computes the scIB metrics."""
+    scorer: Literal["scib-metrics", "numpy"] = "scib-metrics"
+    """Either way, scib-metrics computes the scIB metrics."""
     cycombine_ranks: bool = False
     """Whether cyCombine clusters on ranks, not z-scores, as its authors advise across studies."""
     cycombine_covariate: str | None = None
