@@ -21,7 +21,7 @@ COUNTING = ("cytof", "citeseq")
 ZERO_SHARE = 0.02
 BRIGHT = 0.99
 # A flexible curve would follow a lone sample's biology.
-STIFFEST, LONE_FITS = 10.0, 3
+STIFFEST, LONE_FITS = 10.0, 7
 
 
 def is_counted(technology: str, values: np.ndarray) -> bool:
