@@ -51,8 +51,8 @@ def test_krieg_split_into_two_panels(real_data, tmp_path):
     imputed = events.to_df("imputed")
     np.testing.assert_allclose(imputed["CD14"], truth["CD14"], atol=1e-5)
     assert np.mean([np.corrcoef(imputed[m], truth[m])[0, 1] for m in HIDDEN[row % 2]]) > 0.65
-    nearest = cohort[events.obs["nearest_cell"].to_numpy()].obs["cluster"].to_numpy()
-    assert (nearest == events.obs["cluster"].to_numpy()).mean() > 0.9
+    nearest = cohort[events.obs["nearest_cell"].to_numpy()].obs["lineage"].to_numpy()
+    assert (nearest == events.obs["lineage"].to_numpy()).mean() > 0.9
 
 
 def test_infinityflow_has_a_panel_per_file(real_data, tmp_path):

@@ -12,7 +12,7 @@ from running import prepare_demo, run_workflow
 def test_denoised_proteins_enter_the_model_and_every_event_gets_rna(tmp_path):
     config = yaml.safe_load((prepare_demo(tmp_path) / "config/technologies.yaml").read_text())
     config["rna"] |= {"denoise": True, "check": True, "every_event": True, "epochs": 3}
-    config["training"]["steps"], config["simulate"]["events"] = 300, 400
+    config["training"], config["simulate"]["events"] = {"steps": 300}, 400
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     run_workflow(tmp_path, "rna_check")
 

@@ -46,7 +46,8 @@ def test_a_marker_that_got_worse_or_lost_its_spread_is_flagged(tmp_path):
     contents = described(tmp_path, describe_correction, cells.draw(None, 0), None, 0)
     flags = read(tmp_path / "markers.tsv")["flag"].dropna().to_dict()
     assert flags == {"CD2": "worse", "CD3": "spread changed"}
-    assert ["'CD2'" in text for text in contents.cautions] == [True, False]
+    assert ["'CD2'" in text for text in contents.cautions] == [True, False, False]
+    assert contents.cautions[2].startswith("Possible overcorrection")
     assert "fell for 4 of 5 markers" in contents.findings[1][1]
     assert {"umaps", "histograms_1", "biaxial_1"} <= {item.name for item in contents.items}
 
