@@ -10,7 +10,8 @@ import pytest
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.cli import snakemake_arguments
-from cytovi_workflow.pipeline.rules import gpu_resources, needs, shares
+from cytovi_workflow.pipeline.resources import gpu_resources, needs
+from cytovi_workflow.pipeline.rules import shares
 from running import REPOSITORY
 
 

@@ -8,7 +8,7 @@ if (LIBRARY / "cytovi_workflow").is_dir():
 
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.reference.description import reference_files
-from cytovi_workflow.pipeline.rules import needs
+from cytovi_workflow.pipeline.resources import needs
 from cytovi_workflow.pipeline.rules import shares
 from cytovi_workflow.pipeline.run import Run
 from cytovi_workflow.pipeline.run import figures

@@ -15,8 +15,9 @@ from snakemake.settings.types import DeploymentMethod
 
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.pipeline import recovery
+from cytovi_workflow.pipeline.resources import gpu_resources
 from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
-from cytovi_workflow.pipeline.rules import given_file_stamp, gpu_resources, step_params
+from cytovi_workflow.pipeline.rules import given_file_stamp, step_params
 from cytovi_workflow.pipeline.settings import remember, settings_of
 from cytovi_workflow.pipeline.written import names_within
 
