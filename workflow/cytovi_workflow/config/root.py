@@ -46,6 +46,8 @@ class Config(Settings):
     """The sample sheet: TSV, CSV or xlsx."""
     markers: str | None = None
     """A sheet of marker names, roles and cofactors."""
+    controls: str | None = None
+    """A sheet of single-stained and unstained controls, to unmix or compensate with."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every random step."""
     preset: Literal["paper"] | None = None

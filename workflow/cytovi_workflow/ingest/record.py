@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from cytovi_workflow.ingest.channels import Channel
+from cytovi_workflow.ingest.controls.matrix import Matrix
 
 
 class Histogram(BaseModel):
@@ -44,6 +45,7 @@ class Record(BaseModel):
     technology: str
     events_in_file: int
     compensation: str
+    matrix: Matrix | None = None
     channels: list[Channel]
     steps: list[Step]
     gates: list[GateCount] = []

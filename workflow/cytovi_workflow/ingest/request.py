@@ -16,11 +16,11 @@ from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.config.ingest import Compensation, Transform
 from cytovi_workflow.config.root import Config
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.sheets.reading import HEADER_WITHIN, column_key, read_grids, read_sheet
+from cytovi_workflow.sheets.controls import Control, controls_of, read_controls
+from cytovi_workflow.sheets.reading import BLANKS, HEADER_WITHIN, column_key, read_grids, read_sheet
 from cytovi_workflow.sheets.samples import Sample
 
 MATRIX_KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
-BLANKS = {"NA", "N/A", "#N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "-"}
 # As CATALYST, flowCore and order sheets head these columns.
 HEADINGS = {
     "channel": ["channel", "fcs_colname", "detector", "name"],
@@ -132,6 +132,7 @@ class Request(BaseModel, frozen=True):
     """This sample's own matrix, or `none`."""
     panel: str | None = None
     rows: list[MarkerRow] = []
+    controls: list[Control] = []
     transform: Transform = Transform()
     compensation: Compensation = Compensation()
     cleaning: Cleaning = Cleaning()
@@ -143,11 +144,12 @@ class Request(BaseModel, frozen=True):
         workspace = self.cleaning.workspace and self.cleaning.workspace.file
         matrix = self.spillover or self.compensation.matrix
         paths = [self.file, self.labels, matrix, workspace, self.reference_transforms]
+        paths += [control.file for control in self.controls]
         return [path for path in paths if path and path not in ("none", *MATRIX_KEYWORDS)]
 
     def once_planned(self) -> Self:
         """Without what only shapes the plan, so that an edit which leaves it reruns nothing."""
-        settled = ("panel", "rows", "transform", "reference_transforms")
+        settled = ("panel", "rows", "controls", "transform", "reference_transforms")
         return type(self)(**{name: value for name, value in self if name not in settled})
 
 
@@ -155,6 +157,7 @@ class IngestSettings(BaseModel, frozen=True):
     """The cohort's settings, from which each sample's request follows."""
 
     rows: list[MarkerRow] = []
+    controls: list[Control] = []
     transform: Transform = Transform()
     compensation: Compensation = Compensation()
     cleaning: Cleaning = Cleaning()
@@ -162,8 +165,12 @@ class IngestSettings(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        sections = {name: getattr(config, name) for name in cls.model_fields if name != "rows"}
-        return cls(rows=read_marker_sheet(config.markers), **sections)
+        read = {
+            "rows": read_marker_sheet(config.markers),
+            "controls": read_controls(config.controls),
+        }
+        sections = {name: getattr(config, name) for name in cls.model_fields if name not in read}
+        return cls.model_validate(read | sections)
 
     @cached_property
     def _channel_rows(self) -> list[MarkerRow]:
@@ -183,6 +190,7 @@ class IngestSettings(BaseModel, frozen=True):
             spillover=sample.spillover,
             panel=sample.panel,
             rows=[row.resolved(sample) for row in self._channel_rows if row.concerns(sample)],
+            controls=controls_of(sample, self.controls),
             transform=self.transform.model_copy(
                 update={"technology": stated or self.transform.technology}
             ),

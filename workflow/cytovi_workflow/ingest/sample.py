@@ -84,6 +84,7 @@ def ingest_sample(
         technology=plan.technology,
         events_in_file=n_events,
         compensation=plan.compensation,
+        matrix=plan.matrix,
         channels=plan.channels,
         steps=cleaner.steps,
         gates=gated.counts if gated else [],

@@ -20,6 +20,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b")
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 DITTO = {'"', "''", "\u201c", "\u201d", "\u3003", '-"-'}
+BLANKS = {"NA", "N/A", "#N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "-"}
 HEADER_WITHIN = 100
 Grid = list[list[str]]
 

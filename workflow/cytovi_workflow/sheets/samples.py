@@ -69,19 +69,20 @@ def _mend_decimal_commas(rows: list[dict[str, str]]) -> None:
                 row[column] = row[column].replace(",", ".")
 
 
+def path_in(sheet: Path, cell: str) -> str:
+    """The file that a cell names, from the sheet's folder."""
+    found = sheet.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
+    # Files copied from a Mac spell accents apart from their letters.
+    apart = unicodedata.normalize("NFD", str(found))
+    return cell and (apart if not cell.isascii() and Path(apart).exists() else str(found))
+
+
 def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]:
     """The sheet's samples in order of name, so that the order of its rows decides nothing.
 
     Blanks and duplicates pass, so that preflight can list them with the rest.
     `named_columns` are those the config names: they are found in any letter case.
     """
-
-    def path(cell: str) -> str:
-        found = sheet.parent / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111
-        # Files copied from a Mac spell accents apart from their letters.
-        apart = unicodedata.normalize("NFD", str(found))
-        return cell and (apart if not cell.isascii() and Path(apart).exists() else str(found))
-
     optional = [*named_columns, "batch", "panel", "donor", "labels"]
     optional += ["technology", "spillover", "fcs_dataset"]
     rows = read_sheet(sheet, ["sample", "file"], optional)
@@ -104,10 +105,12 @@ def read_samples(sheet: Path, named_columns: Sequence[str] = ()) -> list[Sample]
                 key=file_name(name, r"[^A-Za-z0-9_.-]|^[.-]", keys),
                 # Snakemake reads {x} and <x> in a path as variables.
                 stem=file_name(name, r"[/\\{}<>\x00-\x1f]|^\.", stems),
-                file=path(row.pop("file")),
-                labels=path(row.pop("labels", "")) or None,
+                file=path_in(sheet, row.pop("file")),
+                labels=path_in(sheet, row.pop("labels", "")) or None,
                 dataset=row.pop("fcs_dataset", ""),
-                spillover="none" if spillover.lower() == "none" else path(spillover) or None,
+                spillover="none"
+                if spillover.lower() == "none"
+                else path_in(sheet, spillover) or None,
                 batch=row.pop("batch", "all"),
                 panel=row.pop("panel", None) or None,
                 metadata=row,

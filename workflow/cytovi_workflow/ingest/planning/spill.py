@@ -68,6 +68,8 @@ def _from_header(file: PlannedFile) -> compensate.Spillover | None:
 
 
 def find_matrix(file: PlannedFile, request: Request) -> compensate.Spillover | None:
+    if file.plan.matrix:
+        return file.plan.matrix.spillover
     wanted, named = request.compensation.source, request.spillover or request.compensation.matrix
     if named in MATRIX_KEYWORDS:
         found = next(iter(compensate.from_keywords(file.source, [named])), None)

@@ -14,7 +14,7 @@ from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input as summary
 from cytovi_workflow.report.sections import input_figures as figures
 from cytovi_workflow.report.sections.input_losses import describe_losses
-from cytovi_workflow.sheets.samples import Sample
+from cytovi_workflow.sheets.samples import Sample, file_name
 from cytovi_workflow.sheets.tables import write_table
 
 
@@ -47,6 +47,11 @@ def run(
     write_table(qc.step_table(records), tables / "cleaning.tsv")
     write_table(qc.channel_table(records), tables / "channels.tsv")
     write_table(cofactors, tables / "cofactors.tsv")
+    matrices = {record.matrix.name: record.matrix for record in records.values() if record.matrix}
+    for name, matrix in matrices.items():
+        header, *rows = matrix.rows()
+        stem = file_name(f"matrix_{name}", r"[^\w.-]", set())
+        write_table(pd.DataFrame(rows, columns=header), tables / f"{stem}.tsv")
     with Section(section, "Input and cleaning") as page:
         summary.describe_channels(page, records)
         summary.describe_cleaning(page, records)

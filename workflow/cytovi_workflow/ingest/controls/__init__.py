@@ -1,0 +1,1 @@
+"""Unmixing and compensation from single-stained controls."""
