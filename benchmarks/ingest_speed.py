@@ -48,7 +48,9 @@ def measure(tool: str, path: Path) -> tuple[float, float]:
         file.compensate()
         file.to_anndata()
     else:
-        ingest.run(Request(file=str(path)), [], path.with_suffix(".h5"))
+        ingest.ingest_file(
+            [ingest.Task(request=Request(file=str(path)), store=path.with_suffix(".h5"))]
+        )
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

@@ -15,9 +15,6 @@ executor: slurm
 jobs: 100
 # The most cores for one job, not for all together.
 cores: 4
-# Samples per submission.
-group-components:
-  ingest: 25
 # Each retry doubles a job's memory and time.
 retries: 2
 # Pre-empted jobs queue again, and training resumes from its checkpoint.

@@ -35,7 +35,7 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     for name, labels in {"a": ["T", "NK"], "b": ["T", "B"]}.items():
         file = float_file(tmp_path / f"{name}.fcs", columns[name], private)
         request = Request(file=file, rows=[{"channel": "CD8", "cofactor": "150"}])
-        ingest.run(request, [], tmp_path / f"{name}.h5")
+        ingest.ingest_file([ingest.Task(request=request, store=tmp_path / f"{name}.h5")])
         events = read_events(tmp_path / f"{name}.h5")
         obs = {
             "event": events.event,

@@ -84,7 +84,7 @@ def test_values_labels_and_events_stay_aligned(tmp_path):
     assert events.event[0] == 10 and events.event[-1] == 38_999 and (events.event % 7).all()
     np.testing.assert_allclose(events.values, expected[events.event], 1e-5)
     np.testing.assert_array_equal(events.label_codes == 0, labels[events.event] == "T")
-    ingest.run(request, [], tmp_path / "a.h5")
+    ingest.ingest_file([ingest.Task(request=request, store=tmp_path / "a.h5")])
     digest = hashlib.sha256(Path(file).read_bytes()).hexdigest()
     assert read_header(tmp_path / "a.h5").sha256 == digest
     assert ingest_sample(request, population=np.array([], int))[0].values.shape == (0, 4)

@@ -22,8 +22,9 @@ def test_every_event_and_channel_is_accounted_for_however_odd_the_file(tmp_path)
     np.save(tmp_path / "none.npy", np.array([], int))
     for name, columns in files.items():
         request = Request(file=float_file(tmp_path / f"{name}.fcs", columns))
-        population = [tmp_path / "none.npy"] if name == "outside" else []
-        ingest.run(request, population, tmp_path / f"{name}.h5")
+        population = tmp_path / "none.npy" if name == "outside" else None
+        task = ingest.Task(request=request, store=tmp_path / f"{name}.h5", population=population)
+        ingest.ingest_file([task])
     stores = [tmp_path / f"{name}.h5" for name in files]
     qc.run(
         stores,

@@ -46,7 +46,7 @@ def assert_same_results(folder, expected):
 def test_runs_killed_during_ingest_training_and_export(tmp_path, undisturbed):
     folder = write_small_cohort(tmp_path, export=True)
     for log, staging, output in [
-        ("ingest/D02_P1.log", "work/events", "work/events/D02_P1.h5"),
+        ("ingest/1.log", "work/ingested", "work/ingested/1.json"),
         ("train.log", "", "model"),
         ("export.log", "", "export"),
     ]:

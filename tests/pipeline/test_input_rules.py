@@ -53,7 +53,7 @@ def test_a_module_ingests_again_when_the_plan_changes_and_not_for_a_class(tmp_pa
         rows = [f"s{n},{n}.fcs" for n in range(samples)]
         (tmp_path / "s.csv").write_text("\n".join(["sample,file", *rows]))
         (tmp_path / "m.csv").write_text(f"marker,marker_class\n{marker_row}")
-        command = [SNAKEMAKE, "--cores", "1", events.relative_to(tmp_path)]
+        command = [SNAKEMAKE, "--cores", "1", "results/work/ingested/1.json"]
         return run_command(command, check=False, cwd=tmp_path).stdout
 
     assert "transform: arcsinh (cofactor 500)" in run(1, "CD4,type")
@@ -72,7 +72,9 @@ def test_files_are_planned_once_and_never_by_a_cluster_job(tmp_path, monkeypatch
 
     def markers(is_main_process):
         inputs = CohortInputs(config, samples, [], {}, "work", is_main_process)
-        return [c["name"] for c in inputs.plan(SimpleNamespace(key="a"))["channels"][3:]]
+        return [
+            c["name"] for c in inputs.tasks(SimpleNamespace(share="1"))[0]["plan"]["channels"][3:]
+        ]
 
     assert markers(True) == ["CD3", "CD4", "CD8"]
     (stored,) = PLANS.iterdir()

@@ -148,6 +148,5 @@ def test_500_samples_make_tens_of_submissions(tmp_path):
     folder = clone(tmp_path)
     write_sheet(folder / "config/samples.tsv", crossed_design(250, 10, 2), "../simulated/many")
     plan = run_command([SNAKEMAKE, "--profile", "slurm", "--dry-run"], cwd=folder).stdout
-    groups = plan.count("Group job ingest")
     single = len(re.findall(r"^rule ", plan, re.MULTILINE))
-    assert groups == 20 and 10 < single < 40
+    assert plan.count("rule ingest:") == 1 and 10 < single < 40

@@ -103,7 +103,7 @@ def test_a_failure_ends_with_its_cause_and_then_a_terminal_gets_bars(tmp_path):
     write_small_cohort(tmp_path, listed=1)
     assert "rule ingest:" in run(tmp_path, "qc", "--dry-run").stdout
     screen, terminal = pty.openpty()
-    command = [*COMMAND, tmp_path, "results/work/events/D01_P1.h5", "--cores", "1"]
+    command = [*COMMAND, tmp_path, "results/work/ingested/1.json", "--cores", "1"]
     subprocess.run(command, stdout=terminal, env=OURS | {"TERM": "xterm"}, check=True)
     shown = os.read(screen, 1 << 16).decode()
     assert re.search(

@@ -9,9 +9,9 @@ if CONFIG.clinical:
 
     rule clinical:
         input:
+            INGESTED,
             cell_types=CELL_TYPES,
             cells=CELLS,
-            events=EVENTS,
             sample_files=SAMPLE_FILES,
         output:
             **{name: f"<results>/clinical/{name}.tsv" for name in CLINICAL_TABLES},
@@ -28,6 +28,7 @@ if CONFIG.clinical:
         params:
             **step(
                 "clinical",
+                events=EVENTS,
                 patients=patients_of(SAMPLES, CONFIG.clinical.outcome),
                 settings=CONFIG.clinical,
                 seed=CONFIG.seed,

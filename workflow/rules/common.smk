@@ -38,7 +38,6 @@ onerror:
 FIRST = 1
 
 # Files that several topics read.
-EVENTS = [f"<results>/work/events/{sample.key}.h5" for sample in SAMPLES]
 SUBSAMPLE = "<results>/work/subsample.h5ad"
 MODEL = "<results>/model"
 CELLS = "<results>/work/cells.h5ad"

@@ -3,8 +3,8 @@ from cytovi_workflow.config.ingest import Export
 
 rule export:
     input:
+        INGESTED,
         samples=SAMPLE_FILES,
-        events=EVENTS,
         cell_types=CELL_TYPES,
         reference_transforms=(
             [f"{CONFIG.reference}/transforms.json"] if CONFIG.reference else []
@@ -23,6 +23,7 @@ rule export:
     params:
         **step(
             "export",
+            events=EVENTS,
             sources=[(sample.file, sample.dataset or None) for sample in SAMPLES],
             settings=CONFIG.export or Export(),
         ),

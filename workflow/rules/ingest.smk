@@ -1,3 +1,6 @@
+from cytovi_workflow.pipeline.rules import code_hash
+
+
 rule preflight:
     input:
         INPUTS.all_files,
@@ -47,29 +50,27 @@ rule ingest:
     input:
         INPUTS.files,
         **({"cohort_plan": "<results>/work/plan.json"} if SIMULATED else {}),
-        population=["<results>/work/population/{key}.npy"] if CONFIG.population else [],
     output:
-        events="<results>/work/events/{key}.h5",
+        receipt="<results>/work/ingested/{share}.json",
     log:
-        "<logs>/ingest/{key}.log",
+        "<logs>/ingest/{share}.log",
     benchmark:
-        "<logs>/benchmarks/ingest/{key}.tsv"
-    group:
-        "ingest"
+        "<logs>/benchmarks/ingest/{share}.tsv"
+    priority: FIRST
     conda:
         "../../envs/core.yaml"
-    threads: 1
+    threads: 8
     resources:
-        **needs(1000, 5, memory_per_mb=3, minutes_per_gb=3),
+        **needs(max(2000, 1000 + 3 * STORES.largest_megabytes), 15, minutes_per_gb=3),
     params:
-        **step("ingest", name=INPUTS.name, request=INPUTS.request, plan=INPUTS.plan),
+        **step("ingest", tasks=INPUTS.tasks, code=code_hash("ingest")),
     shell:
         "{params.command} {log:q}"
 
 
 rule qc:
     input:
-        events=EVENTS,
+        INGESTED,
     output:
         tables=directory("<results>/qc"),
         section=figures("<results>/figures/input", "Input"),
@@ -83,7 +84,7 @@ rule qc:
     resources:
         **needs(2000, 20),
     params:
-        **step("qc", samples=SAMPLES, comparisons=CONFIG.comparisons),
+        **step("qc", events=EVENTS, samples=SAMPLES, comparisons=CONFIG.comparisons),
     shell:
         "{params.command} {log:q}"
 

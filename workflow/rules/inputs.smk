@@ -8,6 +8,9 @@ DENOISED = denoised_copies(SAMPLES, WORK) if CONFIG.rna and CONFIG.rna.denoise e
 INPUTS = CohortInputs(
     CONFIG, SAMPLES, SIMULATED, DENOISED, WORK, workflow.is_main_process
 )
+# A rule that reads events has INGESTED as its first input, and `events=EVENTS` as a setting.
+STORES = INPUTS.stores
+EVENTS, INGESTED = STORES.paths, STORES.receipts
 MADE_BY_RULES = INPUTS.simulated
 MARKER_CLASSES = marker_classes(INPUTS.settings.rows, SAMPLES)
 
@@ -18,7 +21,7 @@ onstart:
         recovery.record_lock_owner()
     with recovery.plain_errors():
         RUN.tell(INPUTS.preflight())
-        RUN.start(TARGETS)
+        RUN.start(TARGETS, STORES)
 
 
 # Snakemake runs no hook of a module.

@@ -5,7 +5,7 @@ METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
 
 rule merge:
     input:
-        events=EVENTS,
+        INGESTED,
     output:
         subsample=SUBSAMPLE,
     log:
@@ -17,10 +17,11 @@ rule merge:
         "../../envs/core.yaml"
     threads: 1
     resources:
-        **needs(3000, 15, minutes_per_gb=1),
+        **needs(3000, 15 + STORES.gigabytes()),
     params:
         **step(
             "merge",
+            events=EVENTS,
             members=model_samples(SAMPLES, CONFIG.model.covariates),
             settings=CONFIG.subsample,
             model=None if CONFIG.reference else CONFIG.model.for_stains,
@@ -93,9 +94,9 @@ for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
         name:
             name
         input:
+            INGESTED,
             **POPULATIONS,
             cell_types=CELL_TYPES,
-            events=EVENTS[share],
             model=MODEL,
             cells=CELLS,
         output:
@@ -109,11 +110,12 @@ for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
             "../../envs/model.yaml"
         threads: 1
         resources:
-            **needs(4000, 20, minutes_per_gb=10),
+            **needs(4000, 20 + 10 * STORES.gigabytes(share)),
             **GPU,
         params:
             **step(
                 "apply",
+                events=EVENTS[share],
                 metadata=METADATA,
                 first=share.start,
                 outputs=CONFIG.outputs,

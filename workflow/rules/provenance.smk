@@ -8,7 +8,7 @@ SOURCES = [(sample.name, INPUTS.source(sample)) for sample in SAMPLES]
 
 rule provenance:
     input:
-        events=EVENTS,
+        INGESTED,
         named_files=named_files(CONFIG),
         sample_files=INPUTS.all_files,
     output:
@@ -25,6 +25,7 @@ rule provenance:
     params:
         **step(
             "provenance",
+            events=EVENTS,
             sources=SOURCES,
             config=CONFIG,
             workflow=lambda wildcards: {

@@ -11,9 +11,9 @@ if not CONFIG.reference:
 
 rule overview:
     input:
+        INGESTED,
         cells=CELLS,
         model=MODEL,
-        events=EVENTS,
     output:
         **OVERVIEW,
     log:
@@ -28,6 +28,7 @@ rule overview:
     params:
         **step(
             "overview",
+            events=EVENTS,
             biaxial=CONFIG.report.biaxial,
             simulated=len(SIMULATED),
             donors=[sample.metadata.get("donor", "") for sample in SAMPLES],

@@ -37,15 +37,25 @@ Stored = Path | Events
 """A sample's events: on disk in the workflow, in memory in a notebook."""
 
 
-def write_events(path: Path, events: Events, record: str = "") -> None:
-    """`record` is the JSON of what ingest did, which only the QC reads."""
+def write_events(path: Path, events: Events, record: str = "", stamp: str = "") -> None:
+    """`record` is the JSON of what ingest did, and `stamp` tells what it did that to."""
     with h5py.File(path, "w") as file:
+        file.attrs["stamp"] = stamp
         file["record"] = record
         file["header"] = events.header.model_dump_json()
         file["values"] = events.values.astype(np.float32, copy=False)
         file["event"] = events.event.astype(np.uint32)
         file["label_names"] = np.array(events.label_names, dtype=h5py.string_dtype())
         file["label_codes"] = events.label_codes.astype(np.int16)
+
+
+def read_stamp(path: Path) -> str | None:
+    """None for a store that is missing or damaged."""
+    try:
+        with h5py.File(path) as file:
+            return file.attrs.get("stamp")
+    except OSError:
+        return None
 
 
 def read_header(path: Stored) -> Header:

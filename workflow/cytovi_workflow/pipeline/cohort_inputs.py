@@ -1,8 +1,7 @@
 """The cohort's files and its plan, as the rules need them. Nothing heavy is imported up front.
 
-The plan is made while Snakemake works out its jobs, not by one of them. Each ingest job so has its
-share of the plan among its params, and reruns when that changes; a job that read the plan from
-another's output would rerun whenever a sample was added.
+The plan is made while Snakemake works out its jobs, not by one of them. So its problems stop the
+run before any job is queued, and a change that leaves the plan as it was reruns nothing.
 """
 
 import hashlib
@@ -17,6 +16,7 @@ from pydantic_core import to_json
 
 from cytovi_workflow.config.root import Config
 from cytovi_workflow.ingest.request import IngestSettings, Request
+from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.rules import code_hash
 from cytovi_workflow.sheets.samples import Sample
 
@@ -35,17 +35,19 @@ class CohortInputs:
         samples: Sequence[Sample],
         simulated: Sequence[Sample],
         copies: Mapping[str, str],
-        results: str,
+        work: str,
         is_main_process: bool,
     ) -> None:
         """`copies` has, by sample key, a file that a rule makes for ingest to read instead."""
         self.config, self.samples, self.copies = config, samples, copies
-        self.by_key = {sample.key: sample for sample in samples}
         self.settings = IngestSettings.of(config)
         self.simulated = {path for s in simulated for path in (s.file, s.labels) if path}
         self.made = {*self.simulated, *copies.values()}
         self.is_main_process = is_main_process
-        self.store = PLANS / f"{hashlib.sha256(results.encode()).hexdigest()[:16]}.json"
+        self.stores = EventStores(samples, work, self.simulated)
+        if is_main_process:
+            self.stores.withdraw_untrue_receipts()
+        self.store = PLANS / f"{hashlib.sha256(work.encode()).hexdigest()[:16]}.json"
 
     @cached_property
     def requests(self) -> dict[str, Request]:
@@ -61,21 +63,34 @@ class CohortInputs:
     def all_files(self, wildcards: Any = None) -> list[str]:
         return self._present(path for one in self.requests.values() for path in one.paths)
 
-    def files(self, wildcards: Any) -> list[str]:
-        return self._present(self.request(wildcards).paths)
-
-    def name(self, wildcards: Any) -> str:
-        return self.by_key[wildcards.key].name
-
-    def request(self, wildcards: Any) -> Request:
-        sample = self.by_key[wildcards.key]
+    def _request(self, sample: Sample) -> Request:
         request = self.settings.request(sample).once_planned()
         return request.model_copy(update={"file": self.source(sample)})
 
-    def plan(self, wildcards: Any) -> dict[str, Any] | None:
-        """A sample's share. The plan for simulated files reaches its job as an input instead."""
-        number = None if self.simulated else self._plan["samples"].get(self.name(wildcards))
-        return None if number is None else self._plan["plans"][number]
+    def _population(self, sample: Sample) -> str | None:
+        return f"{self.stores.work}/population/{sample.key}.npy" if self.config.population else None
+
+    def files(self, wildcards: Any) -> list[str]:
+        """The inputs of an ingest job."""
+        samples = self.stores.shares[wildcards.share]
+        given = self._present(path for sample in samples for path in self._request(sample).paths)
+        return [*given, *filter(None, map(self._population, samples))]
+
+    def tasks(self, wildcards: Any) -> list[dict[str, Any]]:
+        """What an ingest job is to do. The plan for simulated files is an input of it instead."""
+        numbers = {} if self.simulated else self._plan["samples"]
+        return [
+            {
+                "name": sample.name,
+                "request": self._request(sample),
+                "plan": self._plan["plans"][numbers[sample.name]]
+                if sample.name in numbers
+                else None,
+                "population": self._population(sample),
+                "store": self.stores.path(sample),
+            }
+            for sample in self.stores.shares[wildcards.share]
+        ]
 
     @cached_property
     def _plan(self) -> dict[str, Any]:

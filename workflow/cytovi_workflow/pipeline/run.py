@@ -15,6 +15,7 @@ from snakemake.settings.types import DeploymentMethod
 
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.pipeline import recovery
+from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.resources import gpu_resources
 from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
 from cytovi_workflow.pipeline.rules import given_file_stamp, step_params
@@ -104,26 +105,30 @@ class Run:
             if "given_files" not in dict(rule.params.items()):
                 rule.set_params(given_files=stamps_for(rule))
 
-    def _outlook(self, targets: Iterable[str]) -> Outlook:
+    def _outlook(self, targets: Iterable[str], stores: Iterable[str]) -> Outlook:
         def names(paths: Iterable[str | Path]) -> set[str]:
             return set(names_within(self.results, paths))
 
         dag = self.workflow.dag
         return Outlook(
             due=names(p for job in dag.needrun_jobs() if _is_step(job.rule) for p in job.output),
-            needed=names({str(path) for job in dag.jobs for path in (*job.input, *job.output)}),
+            needed=names({str(path) for job in dag.jobs for path in (*job.input, *job.output)})
+            | names(stores),
             targets=names(map(self.pathvars.apply, targets)),
             optional=names(self._outputs[0]),
             can_make=lambda name: self.can_make(str(self.results / name)),
         )
 
-    def start(self, targets: Iterable[str]) -> None:
+    def start(self, targets: Iterable[str], stores: EventStores) -> None:
         """Once preflight has passed, so that a refused run changes nothing."""
         if self.workflow.touch:
             return
         folder = ResultsFolder(self.results.absolute(), self._forget)
         atexit.register(_finish, folder)
-        if removed := folder.prepare(self._outlook(targets)):
+        dag = self.workflow.dag
+        forced = (job for job in dag.needrun_jobs() if dag.reason(job).forced)
+        stores.tidy({Path(path) for job in forced for path in job.output})
+        if removed := folder.prepare(self._outlook(targets, stores.paths)):
             self.tell(f"Removed results that are no longer made: {some(removed)}.")
         if notice := _notice(folder):
             logger.warning(notice)

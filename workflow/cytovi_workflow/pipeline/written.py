@@ -7,10 +7,11 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 RECORDS = ".written"
-END_BYTES = 1 << 22
+END_BYTES, GIVEN_END_BYTES = 1 << 22, 1 << 17
 
 
 def stamp(path: Path, end_bytes: int = END_BYTES) -> str:
@@ -20,6 +21,16 @@ def stamp(path: Path, end_bytes: int = END_BYTES) -> str:
         checksum = zlib.crc32(file.read(end_bytes))
         file.seek(max(end_bytes, size - end_bytes))
         return f"{size}-{zlib.crc32(file.read(), checksum):08x}"
+
+
+@cache
+def given_stamp(file: str) -> str:
+    """A small file counts by its content. A large one is not read whole, so its date counts too."""
+    if not (path := Path(file)).is_file():
+        return ""
+    status = path.stat()
+    is_large = status.st_size > 2 * GIVEN_END_BYTES
+    return f"{stamp(path, GIVEN_END_BYTES)} {int(status.st_mtime) * is_large}"
 
 
 def files_in(output: Path) -> list[Path]:
