@@ -5,6 +5,7 @@ A package keeps its version in versions.txt for as long as pyproject.toml allows
 
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).resolve().parent.parent
 VERSIONS = ROOT / "versions.txt"
 PYTHON = "3.12"
+# The last release whose default build has kernels for the P100 and V100. It uses CUDA 12.6.
+OLDER_TORCH = "torch==2.7.1"
+TORCH_AND_CUDA = ("torch==", "triton==", "nvidia-", "cuda-")
 HEADER = "# Written by `make generated` from pyproject.toml and versions.txt.\n"
 
 
@@ -26,6 +30,7 @@ def environments() -> dict[str, list[str]]:
     return {
         "core": core,
         "model": model,
+        "model-older-gpus": [*model, OLDER_TORCH],
         "trajectory": core + extras["trajectory"],
     }
 
@@ -36,10 +41,21 @@ def resolve(uv: str, *arguments: str, requirements: str = "") -> str:
     return subprocess.check_output(command, input=requirements, text=True, cwd=ROOT)
 
 
+def pins_of(uv: str, wanted: list[str]) -> str:
+    """The versions of versions.txt, but for those that another torch brings with it."""
+    free = TORCH_AND_CUDA if OLDER_TORCH in wanted else ()
+    with tempfile.NamedTemporaryFile("w") as kept:
+        lines = VERSIONS.read_text().splitlines()
+        print(
+            *(line for line in lines if not line.startswith(free)), sep="\n", file=kept, flush=True
+        )
+        return resolve(uv, "-", f"--constraints={kept.name}", requirements="\n".join(wanted))
+
+
 def main(uv: str) -> None:
     resolve(uv, "pyproject.toml", "--all-extras", "--group=dev", f"--output-file={VERSIONS}")
     for name, wanted in environments().items():
-        pins = resolve(uv, "-", f"--constraints={VERSIONS}", requirements="\n".join(wanted))
+        pins = pins_of(uv, wanted)
         # From pip, since conda-forge's scvi-tools is older than the fixes that we need.
         dependencies = [f"python={PYTHON}", "pip", {"pip": pins.splitlines()}]
         content = {"channels": ["conda-forge"], "dependencies": dependencies}

@@ -44,9 +44,11 @@ def test_conda_pins_are_those_of_the_version_list(name):
     environment = yaml.safe_load((REPOSITORY / f"envs/{name}.yaml").read_text())
     pins = pinned(environment["dependencies"][-1]["pip"])
     assert environment["channels"] == ["conda-forge"]
-    assert pins.items() <= VERSIONS.items(), STALE
+    own = [f"{package}=={version}" for package, version in pins.items() - VERSIONS.items()]
+    allowed = PINS["TORCH_AND_CUDA"] if name == "model-older-gpus" else ()
+    assert all(pin.startswith(allowed) for pin in own), STALE
     assert not unmet(PINS["environments"]()[name], pins), STALE
-    assert ("torch" in pins) == (name == "model")
+    assert ("torch" in pins) == name.startswith("model")
 
 
 def test_the_key_reference_and_the_schema_are_current():

@@ -1,0 +1,152 @@
+# Written by `make generated` from pyproject.toml and versions.txt.
+channels:
+- conda-forge
+dependencies:
+- python=3.12
+- pip
+- pip:
+  - absl-py==2.5.1
+  - aiohappyeyeballs==2.7.1
+  - aiohttp==3.14.5
+  - aiosignal==1.4.0
+  - anndata==0.13.5
+  - annotated-types==0.9.0
+  - anytree==2.13.0
+  - array-api-compat==1.16.0
+  - attrs==26.2.0
+  - biocframe==0.8.1
+  - biocutils==0.5.0
+  - bokeh==3.10.2
+  - certifi==2026.10.19.post1
+  - chex==0.1.92
+  - cloudpickle==3.1.3
+  - colorama==0.4.6 ; sys_platform == 'win32'
+  - contourpy==1.4.0
+  - coxdev==0.4.1
+  - cycler==0.12.1
+  - delayedarray==0.6.2
+  - docrep==0.3.2
+  - donfig==0.8.1.post1
+  - faiss-cpu==1.16.1
+  - fast-array-utils==1.5.1
+  - filelock==4.7.0
+  - flowio==1.4.0
+  - flowkit==1.3.2
+  - flowutils==1.2.2
+  - fonttools==4.69.1
+  - formulaic==1.2.2
+  - frozenlist==1.8.0
+  - fsspec==2026.9.0
+  - ftfy==6.3.1
+  - google-crc32c==1.9.1
+  - grpcio==1.86.1
+  - h5py==3.16.0
+  - harmonypy==2.1.0
+  - idna==3.22
+  - igraph==1.0.0
+  - interface-meta==2.0.1
+  - jax==0.12.2
+  - jaxlib==0.12.2
+  - jinja2==3.1.6
+  - joblib==1.6.0
+  - kiwisolver==1.5.1
+  - knncolle==0.3.1
+  - legacy-api-wrap==1.5
+  - lightning==2.6.6
+  - lightning-utilities==0.15.3
+  - llvmlite==0.50.0
+  - lxml==6.2.1
+  - markdown==3.11.5
+  - markdown-it-py==4.4.0
+  - markupsafe==3.0.4
+  - matplotlib==3.11.2
+  - mattress==0.4.3
+  - mdurl==0.1.2
+  - ml-collections==1.1.0
+  - ml-dtypes==0.7.0
+  - mpmath==1.3.0
+  - msgspec==0.23.0
+  - mudata==0.4.1
+  - multidict==7.3.0
+  - narwhals==2.31.0
+  - natsort==8.4.0
+  - networkx==3.7
+  - numba==0.68.1
+  - numcodecs==0.18.0
+  - numpy==2.5.5
+  - nvidia-cublas-cu12==12.6.4.1 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cuda-cupti-cu12==12.6.80 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cuda-nvrtc-cu12==12.6.77 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cuda-runtime-cu12==12.6.77 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cudnn-cu12==9.5.1.17 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cufft-cu12==11.3.0.4 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cufile-cu12==1.11.1.6 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-curand-cu12==10.3.7.77 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cusolver-cu12==11.7.1.2 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cusparse-cu12==12.5.4.2 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-cusparselt-cu12==0.6.3 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-nccl-cu12==2.26.2 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-nvjitlink-cu12==12.6.85 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - nvidia-nvtx-cu12==12.6.77 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - opt-einsum==3.4.0
+  - packaging==25.0
+  - pandas==2.3.3
+  - patsy==1.0.3
+  - pillow==13.0.0
+  - plottable==0.1.5
+  - propcache==0.5.4
+  - protobuf==7.37.1
+  - psutil==7.2.2
+  - pyarrow==27.0.0
+  - pydantic==2.14.4
+  - pydantic-core==2.50.5
+  - pydantic-settings==2.16.4
+  - pygments==2.21.1
+  - pynndescent==0.8.2
+  - pyparsing==3.3.4
+  - pypdfium2==5.16.1
+  - pyro-api==0.1.2
+  - pyro-ppl==1.9.2
+  - python-calamine==0.12.0
+  - python-dateutil==4.0.0
+  - python-dotenv==1.2.5
+  - pytorch-lightning==2.6.6
+  - pytz==2026.6
+  - pyyaml==6.0.5
+  - rich==15.0.0
+  - scanpy==1.12.5
+  - scib-metrics==0.6.1
+  - scikit-learn==1.10.0
+  - scikit-misc==0.5.3
+  - scipy==1.16.3
+  - scranpy==0.3.1
+  - scverse-misc==0.1.10
+  - scvi-tools==1.5.3
+  - seaborn==0.13.2
+  - session-info2==0.4.2
+  - setuptools==84.2.1
+  - six==1.17.0
+  - sparse==0.19.3
+  - statsmodels==0.15.0
+  - sympy==1.14.0
+  - tensorboard==2.22.0
+  - tensorboard-data-server==0.7.2
+  - texttable==1.7.8
+  - threadpoolctl==3.8.0
+  - toolz==1.2.0
+  - torch==2.7.1
+  - torchmetrics==1.9.0
+  - tornado==6.6.2 ; sys_platform != 'emscripten'
+  - tqdm==4.70.2
+  - triton==3.3.1 ; platform_machine == 'x86_64' and sys_platform == 'linux'
+  - typing-extensions==4.16.0
+  - typing-inspection==0.4.5
+  - tzdata==2026.6
+  - umap-learn==0.6.1
+  - wcwidth==0.9.7
+  - werkzeug==3.1.9
+  - wrapt==2.5.2
+  - xarray==2026.12.0
+  - xyzservices==2026.9.1
+  - yarl==1.25.1
+  - zarr==3.5.0
