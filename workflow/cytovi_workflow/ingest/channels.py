@@ -13,7 +13,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import is_known, marker_key, marker_name
 from cytovi_workflow.formats.numbers import to_number
 from cytovi_workflow.ingest import detectors as hardware
-from cytovi_workflow.ingest.detectors import SCATTER, bare
+from cytovi_workflow.ingest.detectors import bare
 from cytovi_workflow.ingest.request import COLUMN_REFERENCE, MarkerRow
 from cytovi_workflow.ingest.roles import (
     AFTER_DETECTOR,
@@ -47,7 +47,7 @@ class Channel(BaseModel):
 
     @property
     def is_scatter(self) -> bool:
-        return bool(SCATTER.search(self.detector))
+        return hardware.is_scatter(self.detector)
 
     @property
     def spellings(self) -> set[str]:

@@ -33,7 +33,10 @@ def clean(values: np.ndarray, file: PlannedFile, settings: Cleaning, rules: Rule
     cleaner = Cleaner(values, file)
     columns = [channel.column for channel in file.markers]
     blocks = (values[start : start + BLOCK] for start in range(0, len(values), BLOCK))
-    finite = [np.isfinite(block)[:, columns].all(1) for block in blocks]
+    finite = [
+        np.ones(len(block), bool) if block.all() else block[:, columns].all(1)
+        for block in map(np.isfinite, blocks)
+    ]
     cleaner.keep_only("non-finite", np.concatenate(finite))
     if saturated is not None:
         cleaner.keep_only("saturated", ~saturated)

@@ -34,6 +34,12 @@ class Spillover:
         return np.array_equal(self.matrix, np.eye(*self.matrix.shape))
 
 
+def _index(columns: list[int]) -> list[int] | slice:
+    """A slice where they lie side by side, which spares a copy."""
+    run = range(columns[0], columns[0] + len(columns))
+    return slice(run.start, run.stop) if columns == list(run) else columns
+
+
 @dataclass
 class Compensator:
     columns: list[int]
@@ -42,10 +48,11 @@ class Compensator:
     def apply(self, values: np.ndarray) -> None:
         """In place, so that a large file is held once."""
         inverse = np.linalg.pinv(self.matrix).astype(np.float32)
+        detectors, dyes = _index(self.columns), _index(self.columns[: len(self.matrix)])
         with np.errstate(invalid="ignore", over="ignore"):
             for start in range(0, len(values), BLOCK):
                 block = values[start : start + BLOCK]
-                block[:, self.columns[: len(self.matrix)]] = block[:, self.columns] @ inverse
+                block[:, dyes] = block[:, detectors] @ inverse
 
     def missing_spill(self, values: np.ndarray) -> tuple[int, int]:
         """How many pairs of detectors lack the spill that the matrix predicts, of how many tested.

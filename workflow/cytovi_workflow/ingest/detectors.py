@@ -31,6 +31,11 @@ def bare(detector: str) -> str:
 
 
 @cache
+def is_scatter(detector: str) -> bool:
+    return bool(SCATTER.search(detector))
+
+
+@cache
 def mass(detector: str) -> int | None:
     metal = METAL.search(detector)
     return int(re.findall(r"\d+", metal[0])[0]) if metal else None

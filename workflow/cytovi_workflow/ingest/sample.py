@@ -21,10 +21,11 @@ from cytovi_workflow.ingest.request import Request
 def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -> np.ndarray:
     """The kept events' markers, written over the front of `values` so that a file is held once."""
     result = values.reshape(-1)[: len(rows) * len(markers)].reshape(len(rows), len(markers))
+    columns = [marker.column for marker in markers]
+    transform = transforms.of_columns([marker.transform for marker in markers])
     for start in range(0, len(rows), BLOCK):
-        block = values[rows[start : start + BLOCK]].T
-        columns = [transforms.apply(block[m.column].copy(), m.transform) for m in markers]
-        result[start : start + BLOCK] = np.array(columns).T
+        block = values.take(rows[start : start + BLOCK], 0).take(columns, 1)
+        result[start : start + BLOCK] = transform(block)
     return result
 
 

@@ -1,5 +1,6 @@
 """Transforms of intensities, each described by a dict that is enough to repeat or invert it."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -58,6 +59,20 @@ def apply(values: np.ndarray, transform: Description) -> np.ndarray:
             knot = np.nan_to_num(position).clip(0, KNOTS - 1).astype(np.intp)
             return (table[knot] + (position - knot) * np.diff(table)[knot]).astype(values.dtype)
     return values
+
+
+def of_columns(transforms: Sequence[Description]) -> Callable[[np.ndarray], np.ndarray]:
+    """`apply` for float32 events by channels, which takes all the arcsinh columns in one pass."""
+    cofactors = np.array([transform.get("cofactor", 1) for transform in transforms], np.float32)
+    others = {n: one for n, one in enumerate(transforms) if one["method"] != "arcsinh"}
+
+    def transformed(values: np.ndarray) -> np.ndarray:
+        result = np.arcsinh(values / cofactors)
+        for column, transform in others.items():
+            result[:, column] = apply(values[:, column].copy(), transform)
+        return result
+
+    return transformed
 
 
 def invert(values: np.ndarray, transform: Description) -> np.ndarray:

@@ -21,16 +21,16 @@ from cytovi_workflow.formats.fcs.segments import (
 
 MAX_CHANNELS = 2_000
 MAX_BYTES = 64 * 10**9
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 TIME = re.compile(r"time(\W|$)|hdr-t$", re.IGNORECASE)
 FLOAT_BITS = {"F": 32, "D": 64}
 
 
 def _number(text: str, default: float) -> float:
-    with suppress(ValueError):
-        if 0 < (value := float(text)) < math.inf:
-            return value
-    return default
+    try:
+        return value if 0 < (value := float(text or 0)) < math.inf else default
+    except ValueError:
+        return default
 
 
 @dataclass

@@ -38,19 +38,23 @@ def whole_number(text: str | bytes | None) -> int:
         return 0
 
 
+def _decoded(raw: bytes) -> str:
+    """FCS 3.1 is UTF-8; bytes that are not come from the Latin-1 of earlier instruments."""
+    text = raw.decode("utf-8", "surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
+
+
 def parse_text(segment: bytes) -> dict[str, str]:
     """Keywords in upper case, with their values.
 
     A doubled delimiter is an escaped one inside a value, and an empty value after a keyword.
     """
-    pair = rb"([^%b]+)%b((?:[^%b]|%b%b)*+)(?:%b|\Z)" % ((re.escape(segment[:1]),) * 6)
-    keywords = {}
-    for key, escaped in re.findall(pair, segment[1:]):
-        raw = escaped.replace(segment[:1] * 2, segment[:1])
-        # FCS 3.1 is UTF-8; bytes that are not come from the Latin-1 of earlier instruments.
-        value = raw.decode("utf-8", "surrogateescape")
-        value = re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), value)
-        keywords[key.decode("latin-1").strip(" \0\r\n").upper()] = value.strip(" \0\r\n\t")
+    mark, text = (_decoded(part) for part in (segment[:1], segment[1:]))
+    pair = "([^{0}]+){0}((?:[^{0}]++|{0}{0})*+)(?:{0}|\\Z)".format(re.escape(mark))
+    keywords = {
+        key.strip(" \0\r\n").upper(): value.replace(mark * 2, mark).strip(" \0\r\n\t")
+        for key, value in re.findall(pair, text)
+    }
     keywords.pop("", None)
     return keywords
 

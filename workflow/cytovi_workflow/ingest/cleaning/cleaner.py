@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cytovi_workflow.ingest.channels import Channel
-from cytovi_workflow.ingest.cleaning.signals import bright_levels, thinned
+from cytovi_workflow.ingest.cleaning.signals import bright_levels, finite, quantile, thinned
 from cytovi_workflow.ingest.plan import PlannedFile
 from cytovi_workflow.ingest.record import Histogram, Loss, Step
 
@@ -23,6 +23,7 @@ class Cleaner:
         self.values, self.file = values, file
         self.rows = np.arange(len(values))
         self.steps: list[Step] = []
+        self._columns: dict[int, np.ndarray] = {}
 
     @property
     def is_raw(self) -> bool:
@@ -30,7 +31,9 @@ class Cleaner:
         return 2 * sum(channel.is_raw for channel in antibodies) >= len(antibodies)
 
     def column(self, channel: Channel) -> np.ndarray:
-        return np.nan_to_num(self.values[self.rows, channel.column], posinf=0, neginf=0)
+        if channel.column not in self._columns:
+            self._columns[channel.column] = finite(self.values[:, channel.column].copy(), 0)
+        return self._columns[channel.column].take(self.rows)
 
     def scatter(self, direction: re.Pattern[str]) -> Channel | None:
         """The area where there is one, and linear rather than logarithmic."""
@@ -44,9 +47,10 @@ class Cleaner:
     def stains(self, rows: np.ndarray) -> np.ndarray:
         """The antibodies' values, on a roughly linear scale even if the file's is not."""
         antibodies = self.file.antibodies
-        values = np.nan_to_num(self.values[rows][:, [channel.column for channel in antibodies]])
-        transformed = [not channel.is_raw for channel in antibodies]
-        values[:, transformed] = 5 * np.sinh(values[:, transformed].clip(-16, 16))
+        values = self.values.take(rows, 0).take([channel.column for channel in antibodies], 1)
+        finite(values)
+        if any(transformed := [not channel.is_raw for channel in antibodies]):
+            values[:, transformed] = 5 * np.sinh(values[:, transformed].clip(-16, 16))
         return values
 
     def bright_levels(self, rows: np.ndarray) -> np.ndarray:
@@ -55,7 +59,10 @@ class Cleaner:
 
     @cached_property
     def _bright_levels(self) -> np.ndarray:
-        return self.bright_levels(np.arange(len(self.values)))
+        levels = self.bright_levels(np.arange(len(self.values)))
+        # Rounded down, so that the comparison is the same in single precision.
+        single = levels.astype(self.values.dtype)
+        return np.where(single > levels, np.nextafter(single, -np.inf), single)
 
     def stained(self, rows: np.ndarray) -> np.ndarray:
         """Events by antibodies: whether it is clearly positive."""
@@ -68,9 +75,9 @@ class Cleaner:
 
     def _losses(self, removed: np.ndarray) -> dict[str, Loss]:
         sample, stained = self._sample
-        position = np.searchsorted(self.rows, sample).clip(max=len(self.rows) - 1)
-        is_in = self.rows[position] == sample
-        gone = removed[position] & is_in
+        fate = np.zeros(len(self.values), np.int8)
+        fate[self.rows] = 1 + removed.view(np.int8)
+        is_in, gone = fate[sample] > 0, fate[sample] > 1
         events, lost = (np.array([is_in, gone], np.float32) @ stained).astype(int).tolist()
         all_events, all_lost = int(is_in.sum()), int(gone.sum())
         return {
@@ -92,17 +99,15 @@ class Cleaner:
         limits: tuple[float, float] | None = None,
     ) -> Step:
         """`removed` and the `signal` that decided it have a value per event still in."""
-        step = Step(name=name, events_in=len(removed), events_out=int(np.sum(~removed)))
+        step = Step(name=name, events_in=len(removed), events_out=np.count_nonzero(~removed))
         if len(removed):
             if signal is None:
                 signal, axis, limits = self.rows / len(self.values), "position in the file", (0, 1)
-            low, high = limits or np.quantile(thinned(signal), [0.001, 0.999])
+            low, high = limits or quantile(thinned(signal), [0.001, 0.999])
             position = (signal - low) * (HISTOGRAM_BINS / ((high - low) or 1))
             bins = position.clip(0, HISTOGRAM_BINS - 1).astype(np.intp)
-            gone, stay = (
-                np.bincount(bins[part], minlength=HISTOGRAM_BINS).tolist()
-                for part in (removed, ~removed)
-            )
+            every, lost = (np.bincount(b, minlength=HISTOGRAM_BINS) for b in (bins, bins[removed]))
+            stay, gone = (every - lost).tolist(), lost.tolist()
             step.histogram = Histogram(axis=axis, low=low, high=high, kept=stay, removed=gone)
             step.by_marker = self._losses(removed)
         self.rows = self.rows[~removed]

@@ -6,7 +6,14 @@ is bright in some marker and of one size, while debris is dim, or spread over ma
 
 import numpy as np
 
-from cytovi_workflow.ingest.cleaning.signals import density, peaks, spread, thinned
+from cytovi_workflow.ingest.cleaning.signals import (
+    cells_of,
+    density,
+    peaks,
+    quantile,
+    spread,
+    thinned,
+)
 
 STEP, BANDWIDTH = 0.04, 0.1
 """Sizes are log2 of forward scatter."""
@@ -28,7 +35,7 @@ GRANULAR = 2
 
 
 def _log2(scatter: np.ndarray) -> np.ndarray:
-    return np.log2(np.maximum(scatter, np.quantile(thinned(scatter), 0.99) / 1000))
+    return np.log2(np.maximum(scatter, quantile(thinned(scatter), 0.99) / 1000))
 
 
 class Scatter:
@@ -38,7 +45,8 @@ class Scatter:
         self.sizes = _log2(forward)
         self.sides = np.zeros_like(forward) if side is None else _log2(side)
         self.sample = thinned(self.sizes)
-        self.grid = np.quantile(self.sample, 0.99) + np.arange(-12, 2, STEP)
+        self.grid = quantile(self.sample, 0.99) + np.arange(-12, 2, STEP)
+        self.cells = cells_of(self.sample, self.grid)
         # Events off either end of the scale pile up, which is no population.
         lowest, highest = self.grid[0] + 2.1, self.sample.max() - 0.05
         self.is_on_scale = (self.sample > lowest) & (self.sample < highest)
@@ -46,48 +54,54 @@ class Scatter:
     def _is_cell_type(self, members: np.ndarray, heights: np.ndarray, peak: int) -> bool:
         offset = self.sample - self.grid[peak]
         is_near, is_larger = np.abs(offset) < 0.25, offset > FLANK
-        count = int(np.sum(members & is_near))
+        count = np.count_nonzero(members & is_near)
         if count < FEWEST_CELLS or offset.max() < 0.4:
             return False
         # A cell type falls away on both sides, at least into a valley. A bump in the debris does
         # not, nor does the edge at which the instrument's threshold cuts the debris off.
-        below = np.sum(members & (np.abs(offset + FLANK) < 0.25))
+        below = np.count_nonzero(members & (np.abs(offset + FLANK) < 0.25))
         above = heights[peak : peak + round(FLANK / STEP) + 1].min() / heights[peak] * count
         if heights[peak] == heights.max() and count > members.sum() / 4:
             stands_out = count > 2 * max(below, above / 1.5)
         else:
             stands_out = count - 2 * max(below, above) > SURE * np.sqrt(count)
         # The largest fragments are stained too, but far less often than the cells they come from.
-        of_larger = np.sum(members & is_larger) / max(is_larger.sum(), 1)
+        of_larger = np.count_nonzero(members & is_larger) / max(is_larger.sum(), 1)
         is_stained = count / is_near.sum() > 0.25 * of_larger
-        is_compact = spread(thinned(self.sides)[members & is_near]) <= WIDEST_SIDE
-        return bool(stands_out and is_stained and is_compact)
+        if not (stands_out and is_stained):
+            return False
+        return bool(spread(thinned(self.sides)[members & is_near]) <= WIDEST_SIDE)
 
-    def _populations(self, members: np.ndarray) -> list[float]:
-        """The sizes at which some of the thinned events form a compact cloud."""
-        members = members & self.is_on_scale
-        heights = density(self.sample[members], self.grid, BANDWIDTH)
-        return [
-            float(self.grid[peak])
-            for peak in peaks(heights)
-            if heights[peak] >= 0.1 * heights.max() and self._is_cell_type(members, heights, peak)
-        ]
+    def _heights(self, members: np.ndarray | slice) -> np.ndarray:
+        return density(self.cells[members], len(self.grid), BANDWIDTH / STEP)
+
+    def _smallest(self, groups: np.ndarray, above: float = -np.inf) -> float | None:
+        """The least size at which one of some groups of thinned events forms a compact cloud."""
+        groups = np.ascontiguousarray(groups) & self.is_on_scale
+        heights = [self._heights(np.flatnonzero(members)) for members in groups]
+        candidates = sorted(
+            (peak, group)
+            for group, own in enumerate(heights)
+            for peak in peaks(own).tolist()
+            if own[peak] >= 0.1 * own.max() and self.grid[peak] > above
+        )
+        found = (at for at, n in candidates if self._is_cell_type(groups[n], heights[n], at))
+        return next((float(self.grid[peak]) for peak in found), None)
 
     def smallest_cells(self, stained: np.ndarray) -> float | None:
         """`stained` is the thinned events by markers."""
-        found = [size for bright in stained.T for size in self._populations(bright)]
-        if not found:
+        if (found := self._smallest(stained.T)) is None:
             return None
-        unstained = self._populations(np.ones(len(self.sample), bool))
-        return min(found + [size for size in unstained if size > min(found) + UNSTAINED_CELLS])
+        unstained = self._smallest(self.is_on_scale[None], found + UNSTAINED_CELLS)
+        return found if unstained is None else min(found, unstained)
 
     def too_small(self, smallest: float) -> np.ndarray:
         """The events below the valley under the smallest cells."""
         between = (self.grid >= smallest + VALLEY[0]) & (self.grid <= smallest + VALLEY[1])
-        heights = density(self.sample, self.grid, BANDWIDTH)
+        heights = self._heights(slice(None))
         lowest = heights[between].min(initial=np.inf)
         is_low = heights[between] <= 1.6 * lowest + 0.002 * heights.max()
         small = self.sizes < self.grid[between][is_low].max(initial=-np.inf)
         if (cells := np.abs(self.sample - smallest) < 0.3).any():
-            small &= self.sides <= np.log2(GRANULAR) + np.quantile(thinned(self.sides)[cells], 0.9)
+            small &= self.sides <= np.log2(GRANULAR) + quantile(thinned(self.sides)[cells], 0.9)
         return small

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytovi_workflow.ingest.cleaning.signals import FEWEST_EVENTS, spread, thinned
+from cytovi_workflow.ingest.cleaning.signals import FEWEST_EVENTS, median, quantile, spread, thinned
 
 LONGER_PULSE = np.log(1.35)
 """A doublet's area over height is 1.5 to 2 times a singlet's."""
@@ -21,10 +21,12 @@ def pulse_excess(area: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, floa
     size = np.log(height[valid])
     width = np.log(area[valid]) - size
     step, widths = np.round(thinned(size, 100_000) / 0.1), thinned(width, 100_000)
-    steps, counts = np.unique(step, return_counts=True)
+    order = np.argsort(step.astype(np.int16), kind="stable")
+    steps, starts, counts = np.unique(step[order], return_index=True, return_counts=True)
     filled = counts >= min(10, int(counts.max()))
-    steps, counts = steps[filled], counts[filled]
-    singlet = np.array([np.quantile(widths[step == one], 0.3) for one in steps])
+    steps, counts, widths = steps[filled], counts[filled], widths[order]
+    spans = zip(starts[filled], counts, strict=True)
+    singlet = np.array([quantile(widths[start : start + count], 0.3) for start, count in spans])
     # Where doublets outnumber the singlets of their height, they would pass for the norm.
     main = counts.argmax()
     above = 0.1 * (steps - steps[main])
@@ -32,4 +34,4 @@ def pulse_excess(area: np.ndarray, height: np.ndarray) -> tuple[np.ndarray, floa
     excess = np.zeros(len(area))
     excess[valid] = width - np.interp(size, steps * 0.1, np.minimum(singlet, cap))
     sample = thinned(excess[valid])
-    return excess, float(max(LONGER_PULSE, np.median(sample) + 4 * spread(sample)))
+    return excess, float(max(LONGER_PULSE, median(sample) + 4 * spread(sample)))

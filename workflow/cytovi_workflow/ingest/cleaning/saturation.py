@@ -15,8 +15,13 @@ def off_scale(
     values: np.ndarray, ceilings: dict[int, tuple[float, float]]
 ) -> dict[int, np.ndarray]:
     """By column, the rows at the top of its range, where it has any."""
-    blocks = (values[start : start + BLOCK] for start in range(0, len(values), BLOCK))
-    largest = np.max([b.max(0, initial=0, where=np.isfinite(b)) for b in blocks], axis=0)
+    # Of the few values that reach any ceiling, which are quick to find.
+    lowest, largest = min(low for low, _ in ceilings.values()), np.zeros_like(values[0])
+    for start in range(0, len(values), BLOCK):
+        block = values[start : start + BLOCK].ravel()
+        high = np.flatnonzero(block >= lowest)
+        high = high[np.isfinite(block[high])]
+        np.maximum.at(largest, high % values.shape[1], block[high])
     return {
         column: np.flatnonzero(values[:, column] >= low)
         for column, (low, high) in ceilings.items()

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cytovi_workflow.ingest.cleaning.signals import spread
+from cytovi_workflow.ingest.cleaning.signals import BLOCK, median, quantile, spread
 
 BINS, FEWEST_BINS = 500, 20
 FEWEST_PER_BIN, SCORED_PER_BIN = 50, 200
@@ -39,20 +39,37 @@ def _rate_jumps(clock: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return is_resolved & (shift > max(np.log(RATE_FACTOR), 4 * spread(slowness)))
 
 
-def _signal_jumps(events: np.ndarray) -> np.ndarray:
-    """`events` is bins by events by markers. Ranks make this blind to the transform."""
-    pooled = events.reshape(-1, events.shape[2])
-    ranks = np.zeros(events.shape, np.uint8)
-    for decile in np.quantile(pooled[:: len(pooled) // 5000 + 1], np.arange(1, 10) / 10, axis=0):
-        ranks += events > decile.astype(events.dtype)
-    sd = ranks.reshape(pooled.shape)[:: len(pooled) // 5000 + 1].std(0)
-    means = ranks.mean(1)[:, sd > 0] / sd[sd > 0]
-    shift = means - np.median(means, axis=0)
-    noise = np.maximum(spread(means), events.shape[1] ** -0.5)
+def _mean_ranks(values: np.ndarray, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Bins by markers that vary, in standard deviations. `rows` is bins by events.
+
+    Ranks, here among deciles, make this blind to the transform.
+    """
+    sample = values.take(rows.ravel()[:: rows.size // 5000 + 1], axis=0)
+    deciles = np.zeros((9, values.shape[1]), values.dtype)
+    deciles[:, columns] = quantile(sample[:, columns], np.arange(1, 10) / 10)
+    # A bin's events lie end to end, since NumPy is slow on short rows.
+    tiled = np.tile(deciles, rows.shape[1])
+
+    def ranks(chosen: np.ndarray) -> np.ndarray:
+        events = values.take(chosen, axis=0).reshape(len(chosen), -1)
+        found = np.zeros(events.shape, np.uint8)
+        for decile in tiled:
+            found += (events > decile).view(np.uint8)
+        return found.reshape(*chosen.shape, -1)
+
+    sd = (sample > deciles[:, None]).sum(0, np.uint8).std(0)[columns]
+    parts = np.array_split(rows, rows.size // BLOCK + 1)
+    sums = np.concatenate([ranks(part).sum(1, np.uint16) for part in parts])[:, columns]
+    return sums[:, sd > 0] / rows.shape[1] / sd[sd > 0]
+
+
+def _signal_jumps(means: np.ndarray, per_bin: int) -> np.ndarray:
+    shift = means - median(means)
+    noise = np.maximum(spread(means), per_bin**-0.5)
     # A running median finds milder faults that last, and keeps their edges.
     windows = sliding_window_view(np.pad(shift, ((2, 2), (0, 0)), "reflect"), 5, axis=0)
     brief = np.abs(shift) > np.maximum(5 * noise, SMALLEST_SHIFT)
-    lasting = np.abs(np.median(windows, axis=2)) > np.maximum(3 * noise, SMALLEST_SHIFT)
+    lasting = np.abs(np.sort(windows)[..., 2]) > np.maximum(3 * noise, SMALLEST_SHIFT)
     return (brief | lasting).any(1)
 
 
@@ -67,8 +84,8 @@ def unstable(
     edges = np.linspace(0, len(rows), bins + 1).astype(int)
     size = len(rows) // bins
     within = np.linspace(0, size - 1, min(size, SCORED_PER_BIN)).astype(int)
-    events = values[rows[order[edges[:-1, None] + within]]][:, :, columns]
-    flagged = _rate_jumps(clock[order], edges) | _signal_jumps(events)
+    means = _mean_ranks(values, rows[order[edges[:-1, None] + within]], columns)
+    flagged = _rate_jumps(clock[order], edges) | _signal_jumps(means, len(within))
     flagged[1:-1] |= flagged[:-2] & flagged[2:]
     removed = np.empty(len(rows), bool)
     removed[order] = np.repeat(flagged, np.diff(edges))

@@ -11,7 +11,7 @@ from cytovi_workflow.ingest.cleaning.cleaner import FORWARD, SIDE, Cleaner
 from cytovi_workflow.ingest.cleaning.debris import ANOTHER_TYPE, Scatter
 from cytovi_workflow.ingest.cleaning.pulses import pulse_excess
 from cytovi_workflow.ingest.cleaning.rules import Rules
-from cytovi_workflow.ingest.cleaning.signals import thinned
+from cytovi_workflow.ingest.cleaning.signals import quantile, thinned
 from cytovi_workflow.ingest.plan import PlannedFile
 
 MOST_UNSTABLE = 0.4
@@ -103,7 +103,7 @@ def linear_scatter(cleaner: Cleaner, direction: re.Pattern[str]) -> np.ndarray |
     if channel is None:
         return None
     values = cleaner.column(channel)
-    return values if np.quantile(thinned(values), 0.99) > LARGEST_TRANSFORMED else None
+    return values if quantile(thinned(values), 0.99) > LARGEST_TRANSFORMED else None
 
 
 def smallest_cells(cleaner: Cleaner) -> tuple[Scatter, float] | None:
@@ -154,7 +154,7 @@ def _wide_pulses(cleaner: Cleaner) -> None:
         if len(parts) < 2:
             continue
         first, second = map(cleaner.column, parts)
-        if np.quantile(thinned(first), 0.99) <= LARGEST_TRANSFORMED:
+        if quantile(thinned(first), 0.99) <= LARGEST_TRANSFORMED:
             continue
         if area and height:
             excess, bound = pulse_excess(first, second)
@@ -185,7 +185,7 @@ def _fused_ion_clouds(cleaner: Cleaner) -> None:
 def dye_signal(cleaner: Cleaner, channel: Channel, spilling: Sequence[str]) -> np.ndarray:
     """A viability dye in arcsinh units, less what live cells show in its detector."""
     file, dye = cleaner.file, cleaner.column(channel)
-    if not cleaner.is_raw and np.quantile(thinned(dye), 0.999) < LARGEST_TRANSFORMED:
+    if not cleaner.is_raw and quantile(thinned(dye), 0.999) < LARGEST_TRANSFORMED:
         return dye
     sample = thinned(np.arange(len(dye)))
     for number, marker in enumerate(file.antibodies):

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytovi_workflow.ingest.cleaning.signals import density, peaks, ranks, spread, thinned
+from cytovi_workflow.ingest.cleaning.signals import (
+    cells_of,
+    density,
+    median,
+    peaks,
+    quantile,
+    ranks,
+    spread,
+    thinned,
+)
 
 STEP, BANDWIDTH = 0.05, 0.2
 """The signal is in arcsinh units."""
@@ -29,9 +38,9 @@ def live_and_bound(
 ) -> tuple[float, float]:
     """The lowest peak; and the valley below the dead cells, or else a bound far above that peak."""
     sample = thinned(signal)
-    low, high = np.quantile(sample, [0.001, 0.9999])
+    low, high = quantile(sample, [0.001, 0.9999])
     grid = np.arange(low - 1, min(high, low + 30) + 1, STEP)
-    heights = density(sample, grid, BANDWIDTH)
+    heights = density(cells_of(sample, grid), len(grid), BANDWIDTH / STEP)
     found = peaks(heights)
     # The share of events within about a unit of each point.
     shares = heights / STEP / len(sample)
@@ -90,10 +99,10 @@ def background(forward: np.ndarray, side: np.ndarray) -> np.ndarray:
     granular too, but they shrink.
     """
     sizes, sides = thinned(forward), thinned(side)
-    usual_side = np.quantile(sides, 0.4)
+    usual_side = quantile(sides, 0.4)
     if not usual_side > 0:
         return np.ones(len(side), np.float32)
-    is_large = (forward >= 0.8 * np.median(sizes[sides <= usual_side])) | (side > 4 * usual_side)
+    is_large = (forward >= 0.8 * median(sizes[sides <= usual_side])) | (side > 4 * usual_side)
     return np.where(is_large, (side / (1.5 * usual_side)).clip(1, MOST_BACKGROUND), 1)
 
 
