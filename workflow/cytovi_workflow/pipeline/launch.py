@@ -1,7 +1,8 @@
 """Run one step: `python launch.py LOG`, with the job as JSON on standard input.
 
 It is run by path, so that a rule's conda environment needs no copy of this package and sees
-nothing else of the environment that Snakemake runs in.
+nothing else of the environment that Snakemake runs in. Without a log, it serves the jobs of a
+local run: see `forking.py`.
 """
 
 import atexit
@@ -17,7 +18,9 @@ import os
 import platform
 import shutil
 import sys
+import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,13 @@ def limit_threads(threads: int) -> None:
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
     # XLA, under JAX, sizes its thread pools from this.
     os.environ["NPROC"] = str(threads)
+    # In a fork, they were loaded with one thread.
+    if threads > 1 and "numpy" in sys.modules:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(threads)
 
 
 def load_package() -> None:
@@ -132,14 +142,9 @@ def describe_process(threads: int) -> str:
     )
 
 
-def main() -> int:
-    job = json.load(sys.stdin)
+def run_logged(job: dict[str, Any], path: str) -> int:
     limit_threads(job["threads"])
-    # Many cluster file systems refuse locks, and no file is read while it is written.
-    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
-    load_package()
-
-    log_file = logging.FileHandler(sys.argv[1], mode="w", encoding="utf-8")
+    log_file = logging.FileHandler(path, mode="w", encoding="utf-8")
     log_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     # On a full disk the log fails too, and must not bury the cause.
     logging.raiseExceptions = False
@@ -156,6 +161,26 @@ def main() -> int:
         return 1
     log_file.handle(logging.makeLogRecord({"msg": describe_process(job["threads"])}))
     return 0
+
+
+def run_forks() -> int:
+    """Returns in each fork, once its job has ended."""
+    from cytovi_workflow.pipeline.forking import SUCCESS, serve
+
+    limit_threads(1)
+    request, reply = serve(import_step)
+    os.environ["TMPDIR"], tempfile.tempdir = request["tmpdir"], None
+    if not (status := run_logged(json.loads(Path(request["job"]).read_bytes()), request["log"])):
+        with suppress(OSError):
+            reply.send(SUCCESS)
+    return status
+
+
+def main() -> int:
+    # Many cluster file systems refuse locks, and no file is read while it is written.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
+    load_package()
+    return run_logged(json.load(sys.stdin), sys.argv[1]) if sys.argv[1:] else run_forks()
 
 
 def leave() -> None:

@@ -18,6 +18,7 @@ from cytovi_workflow.pipeline.resources import megabytes
 from cytovi_workflow.pipeline.written import stamp
 
 PACKAGE = Path(__file__).resolve().parent.parent
+LAUNCH = ["-P", str(PACKAGE / "pipeline/launch.py")]
 JOBS = Path(".snakemake/jobs")
 SAMPLES_PER_JOB = 100
 # Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
@@ -93,7 +94,7 @@ def _job_file(job: str) -> Path:
 
 def step_params(
     use_conda: bool, results: str, name: str, /, **settings: Any
-) -> dict[str, Callable[..., str]]:
+) -> dict[str, Any]:
     """The `params` of a rule that calls `steps/<name>.py`'s `run`.
 
     `run` gets the rule's named inputs, its named outputs and `settings` as keywords. A setting may
@@ -123,10 +124,9 @@ def step_params(
             "threads": threads,
         }
         python = "python" if use_conda else sys.executable
-        launch = shlex.join([python, "-P", str(PACKAGE / "pipeline/launch.py")])
-        return f"{launch} < {_job_file(json.dumps(job))}"
+        return f"{shlex.join([python, *LAUNCH])} < {_job_file(json.dumps(job))}"
 
-    return {"fingerprint": fingerprint, "command": command}
+    return {"step": name, "fingerprint": fingerprint, "command": command}
 
 
 def shares(rule: str, samples: int, files: Iterable[str] = ()) -> dict[str, slice]:

@@ -16,9 +16,10 @@ from snakemake.settings.types import DeploymentMethod
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.event_stores import EventStores
+from cytovi_workflow.pipeline.forking import Server
 from cytovi_workflow.pipeline.resources import gpu_resources
 from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
-from cytovi_workflow.pipeline.rules import given_file_stamp, step_params
+from cytovi_workflow.pipeline.rules import LAUNCH, given_file_stamp, step_params
 from cytovi_workflow.pipeline.settings import remember, settings_of
 from cytovi_workflow.pipeline.written import names_within
 
@@ -41,9 +42,25 @@ def _is_step(rule: Any) -> bool:
     return "fingerprint" in dict(rule.params.items())
 
 
+def _can_fork(workflow: Any) -> bool:
+    """Whether jobs may run on this machine, in this environment, and by our own rules."""
+    return (
+        sys.platform == "linux"
+        and workflow.is_main_process
+        and workflow.modifier.is_main_snakefile()
+        and not workflow.resource_settings.nodes
+        and not workflow.output_settings.dryrun
+        and not workflow.deployment_settings.deployment_method
+    )
+
+
 class Run:
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         self.workflow, self.pathvars, self.started = workflow, workflow.pathvars, time.time()
+        self.server = Server([sys.executable, *LAUNCH]) if _can_fork(workflow) else None
+        if self.server:
+            # While Snakemake works out what is due: what first runs and reruns begin with.
+            self.server.preload(["ingest", "compare"])
         if workflow.is_main_process:
             recovery.release_stale_lock()
         self.config = settings_of(config, workflow.configfiles, workflow.config_settings.config)
@@ -123,6 +140,7 @@ class Run:
         """Once preflight has passed, so that a refused run changes nothing."""
         if self.workflow.touch:
             return
+        self._speed_up_local_jobs()
         folder = ResultsFolder(self.results.absolute(), self._forget)
         atexit.register(_finish, folder)
         dag = self.workflow.dag
@@ -133,6 +151,17 @@ class Run:
         if notice := _notice(folder):
             logger.warning(notice)
         remember(self.config, self.results)
+
+    def _speed_up_local_jobs(self) -> None:
+        if not self.workflow.local_exec:
+            return
+        # It is meant for a cluster's queue, and its timer would hold up the run's end by a second.
+        self.workflow.scheduler.job_rate_limiter = None
+        if self.server:
+            due = {job.rule for job in self.workflow.dag.needrun_jobs() if _is_step(job.rule)}
+            self.server.preload(rule.params.step for rule in due)
+            for rule in due:
+                self.server.take_over(rule, rule.params.step)
 
     def _forget(self, name: str) -> None:
         self.workflow.persistence.cleanup_metadata(IOFile(str(self.results / name)))
