@@ -24,7 +24,7 @@ with recovery.plain_errors():
     include: "workflow/rules/report.smk"
 
 
-RUN.watch_given_files()
+RUN.watch_steps()
 
 
 rule all:

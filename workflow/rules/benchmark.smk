@@ -1,6 +1,6 @@
 from cytovi_workflow.benchmark import plan
 from cytovi_workflow.config.model import Recipe
-from cytovi_workflow.pipeline.rules import PACKAGE
+from cytovi_workflow.pipeline.software import PACKAGE
 
 BENCHMARK = plan.with_cytonorm(CONFIG.benchmark, SAMPLES)
 plan.refuse_impossible(BENCHMARK, SAMPLES)
@@ -87,6 +87,7 @@ rule benchmark_mario:
             PACKAGE / "benchmark/comparators/mario.py"
         ),
         seed=lambda wildcards: INTEGRATION.mario[wildcards.run].seed,
+        versions=lambda wildcards: RUN.pins(rules.benchmark_mario.rule),
     # An empty output marks a crash, which must not stop the other methods.
     shell:
         "{params.python:q} -I {params.script:q} {input:q} {output:q} {params.seed} > {log:q} 2>&1"

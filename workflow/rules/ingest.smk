@@ -1,6 +1,3 @@
-from cytovi_workflow.pipeline.rules import code_hash
-
-
 rule preflight:
     input:
         INPUTS.all_files,
@@ -63,7 +60,7 @@ rule ingest:
     resources:
         **needs(max(2000, 1000 + 3 * STORES.largest_megabytes), 15, minutes_per_gb=3),
     params:
-        **step("ingest", tasks=INPUTS.tasks, code=code_hash("ingest")),
+        **step("ingest", tasks=INPUTS.tasks, code=lambda wildcards: RUN.software(rules.ingest.rule)),
     shell:
         "{params.command} {log:q}"
 

@@ -1,6 +1,6 @@
 from snakemake import __version__ as snakemake_version
 
-from cytovi_workflow.pipeline.rules import workflow_version
+from cytovi_workflow.pipeline.software import workflow_version
 from cytovi_workflow.pipeline.settings import named_files
 
 SOURCES = [(sample.name, INPUTS.source(sample)) for sample in SAMPLES]

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from cytovi_workflow.config.root import Config
 from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.pipeline.event_stores import EventStores
-from cytovi_workflow.pipeline.rules import code_hash
+from cytovi_workflow.pipeline.software import software_of
 from cytovi_workflow.sheets.samples import Sample
 
 PLANS = Path(".snakemake/plans")
@@ -98,7 +98,7 @@ class CohortInputs:
         stored = json.loads(self.store.read_bytes()) if self.store.is_file() else {}
         if stored and not self.is_main_process:
             return stored
-        given = to_json([self.requests, _stamps(self.all_files()), code_hash("plan")])
+        given = to_json([self.requests, _stamps(self.all_files()), software_of("plan")])
         stamp = hashlib.sha256(given).hexdigest()
         if stored.get("stamp") != stamp:
             from cytovi_workflow.ingest.planning.cohort import plan_cohort

@@ -96,7 +96,9 @@ class Server:
         ours, theirs = socket.socketpair()
         with ours, ours.makefile("rb") as replies:
             with theirs, suppress(OSError):
-                socket.send_fds(self.socket, [json.dumps(request).encode()], [theirs.fileno(), 1, 2])
+                socket.send_fds(
+                    self.socket, [json.dumps(request).encode()], [theirs.fileno(), 1, 2]
+                )
             if not (pid := replies.readline()):
                 return None
             with benchmarked(int(pid), record):

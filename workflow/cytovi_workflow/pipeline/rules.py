@@ -2,76 +2,29 @@
 
 import hashlib
 import json
-import re
 import shlex
 import sys
 import uuid
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from cytovi_workflow import __version__
 from cytovi_workflow.pipeline.resources import megabytes
-from cytovi_workflow.pipeline.written import stamp
+from cytovi_workflow.pipeline.software import PACKAGE
+from cytovi_workflow.pipeline.written import given_stamp
 
-PACKAGE = Path(__file__).resolve().parent.parent
 LAUNCH = ["-P", str(PACKAGE / "pipeline/launch.py")]
 JOBS = Path(".snakemake/jobs")
 SAMPLES_PER_JOB = 100
 # Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
 MEGABYTES_PER_JOB, MOST_JOBS_BY_SIZE = 500, 8
-GIVEN_END_BYTES = 1 << 17
-IMPORT = re.compile(r"^\s*from cytovi_workflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
-
-@cache
-def _imported_files(source: Path) -> frozenset[Path]:
-    candidates = []
-    for module, names in IMPORT.findall(source.read_text("utf-8")):
-        base = PACKAGE.joinpath(*module.split("."))
-        candidates += [base.with_suffix(".py"), base / "__init__.py"]
-        candidates += [base / f"{name}.py" for name in re.findall(r"\w+", names)]
-    return frozenset(
-        path for path in candidates if path.is_file() and path.parent != PACKAGE.parent
-    )
-
-
-def _digest(files: Iterable[Path]) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
-
-
-@cache
-def code_hash(step: str) -> str:
-    """Of a step's module and all it imports from this package, which Snakemake cannot see."""
-    seen, pending = set(), {PACKAGE / "pipeline/steps" / f"{step}.py"}
-    while pending:
-        source = pending.pop()
-        seen.add(source)
-        pending |= _imported_files(source) - seen - {PACKAGE / "__init__.py"}
-    return _digest(seen)
-
-
-def workflow_version() -> str:
-    """With a hash of the code, since a checkout changes between releases."""
-    return f"{__version__}+{_digest(PACKAGE.rglob('*.py'))}"
-
-
-@cache
-def _given_stamp(file: str) -> str:
-    """A small file counts by its content. A large one is not read whole, so its date counts too."""
-    if not (path := Path(file)).is_file():
-        return ""
-    status = path.stat()
-    is_large = status.st_size > 2 * GIVEN_END_BYTES
-    return f"{stamp(path, GIVEN_END_BYTES)} {int(status.st_mtime) * is_large}"
 
 
 def given_file_stamp(files: Iterable[str]) -> str:
     """Changes when any of the files is replaced, even by an older one."""
-    return hashlib.sha256("\n".join(map(_given_stamp, files)).encode()).hexdigest()[:16]
+    return hashlib.sha256("\n".join(map(given_stamp, files)).encode()).hexdigest()[:16]
 
 
 def _named(files: Any) -> dict[str, Any]:
@@ -92,13 +45,11 @@ def _job_file(job: str) -> Path:
     return path
 
 
-def step_params(
-    use_conda: bool, results: str, name: str, /, **settings: Any
-) -> dict[str, Any]:
+def step_params(use_conda: bool, results: str, name: str, /, **settings: Any) -> dict[str, Any]:
     """The `params` of a rule that calls `steps/<name>.py`'s `run`.
 
     `run` gets the rule's named inputs, its named outputs and `settings` as keywords. A setting may
-    be a function of the wildcards. The rule runs again when its settings or its code change.
+    be a function of the wildcards. The rule runs again when its settings change.
     """
 
     resolved: dict[tuple[str, ...], Any] = {}
@@ -111,7 +62,7 @@ def step_params(
 
     def fingerprint(wildcards: Any) -> str:
         text = json.dumps(resolve(wildcards), sort_keys=True)
-        return f"{hashlib.sha256(text.encode()).hexdigest()[:16]} {code_hash(name)}"
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     # Snakemake does not track a param that takes `threads`, so a moved interpreter reruns nothing.
     def command(wildcards: Any, input: Any, output: Any, threads: int) -> str:

@@ -21,6 +21,7 @@ from cytovi_workflow.pipeline.resources import gpu_resources
 from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
 from cytovi_workflow.pipeline.rules import LAUNCH, given_file_stamp, step_params
 from cytovi_workflow.pipeline.settings import remember, settings_of
+from cytovi_workflow.pipeline.software import installed, pinned, software_of
 from cytovi_workflow.pipeline.written import names_within
 
 WATCHERS: list[Callable[["Run"], None]] = []
@@ -65,9 +66,9 @@ class Run:
             recovery.release_stale_lock()
         self.config = settings_of(config, workflow.configfiles, workflow.config_settings.config)
         self.results = Path(self.pathvars.apply("<results>"))
-        use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-        self.step = partial(step_params, use_conda, str(self.results))
-        self.can_make = cache(self._can_make)
+        self.use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+        self.step = partial(step_params, self.use_conda, str(self.results))
+        self.can_make, self.software = cache(self._can_make), cache(self._software)
         for watcher in WATCHERS:
             watcher(self)
 
@@ -108,8 +109,18 @@ class Run:
         named, patterns = self._outputs
         return Path(path) in named or any(pattern.match(path) for pattern in patterns)
 
-    def watch_given_files(self) -> None:
-        """Rerun a step when one of the user's files changes. Snakemake sees only newer ones."""
+    def pins(self, rule: Any) -> dict[str, str]:
+        """Of the rule's conda file. An environment that is given by name has none."""
+        if not (file := getattr(rule.expand_conda_env({}), "file", None)):
+            return {}
+        with self.workflow.sourcecache.open(file) as environment:
+            return pinned(environment.read())
+
+    def _software(self, rule: Any) -> str:
+        return software_of(rule.params.step, self.pins(rule).get if self.use_conda else installed)
+
+    def watch_steps(self) -> None:
+        """Rerun a step when its software or a user's file changes, even to an older one."""
 
         def stamps_for(rule: Any) -> Callable[[Any], str]:
             def stamps(wildcards: Any) -> str:
@@ -118,9 +129,12 @@ class Run:
 
             return stamps
 
+        def software_for(rule: Any) -> Callable[[Any], str]:
+            return lambda wildcards: self.software(rule)
+
         for rule in filter(_is_step, self.workflow.rules):
             if "given_files" not in dict(rule.params.items()):
-                rule.set_params(given_files=stamps_for(rule))
+                rule.set_params(given_files=stamps_for(rule), software=software_for(rule))
 
     def _outlook(self, targets: Iterable[str], stores: Iterable[str]) -> Outlook:
         def names(paths: Iterable[str | Path]) -> set[str]:
