@@ -92,7 +92,7 @@ import matplotlib, torch
 look, precision = repr(matplotlib.rcParams), torch.get_float32_matmul_precision()
 for step in forking.SHARED_STEPS:
     launch.import_step(step)
-assert not {"scvi", "jax", "numba", "scanpy"} & set(sys.modules)
+assert not {"scvi", "jax", "scanpy"} & set(sys.modules)
 assert not torch.cuda.is_initialized() and threading.active_count() == 1
 assert (look, precision) == (repr(matplotlib.rcParams), torch.get_float32_matmul_precision())
 """

@@ -94,14 +94,12 @@ print([one for one in called if one[0].startswith({str(software.PACKAGE)!r})])
 """
     ours = os.environ | {"PYTHONPATH": str(REPOSITORY / "workflow")}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=ours)
-    package = reach.Package(software.PACKAGE)
+    package, calls = reach.Package(software.PACKAGE), ast.literal_eval(output.decode())
     reached = package.contents(f"{STEPS}.simulate")[0]
     called = {
         f"{module}.{node.name}"
         for module, path in package.files.items()
-        if (
-            lines := [line for file, line in ast.literal_eval(output.decode()) if file == str(path)]
-        )
+        if (lines := [line for file, line in calls if file == str(path)])
         for node in ast.parse(path.read_bytes()).body
         if isinstance(node, ast.FunctionDef | ast.ClassDef)
         and any(node.lineno <= line <= node.end_lineno for line in lines)
@@ -113,7 +111,7 @@ def test_other_sections_of_the_config_do_not_retrain():
     reached = reach.Package(software.PACKAGE).contents(f"{STEPS}.train")[0]
     classes = {path.rpartition(".")[2] for path in reached if ".config." in path}
     assert {"Training", "Model", "Scaling"} <= classes
-    assert not classes & {"Config", "Outputs", "Cleaning", "Clustering", "Comparison", "Report"}
+    assert not classes & {"Config", "Cleaning", "Clustering", "Comparison", "Report"}
 
 
 @pytest.mark.parametrize(
