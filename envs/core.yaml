@@ -35,6 +35,7 @@ dependencies:
   - harmonypy==2.1.0
   - igraph==1.0.0
   - interface-meta==2.0.1
+  - isal==1.9.1
   - jax==0.12.2
   - jaxlib==0.12.2
   - jinja2==3.1.6

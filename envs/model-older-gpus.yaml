@@ -45,6 +45,7 @@ dependencies:
   - idna==3.22
   - igraph==1.0.0
   - interface-meta==2.0.1
+  - isal==1.9.1
   - jax==0.12.2
   - jaxlib==0.12.2
   - jinja2==3.1.6

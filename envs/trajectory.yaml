@@ -37,6 +37,7 @@ dependencies:
   - harmonypy==2.1.0
   - igraph==1.0.0
   - interface-meta==2.0.1
+  - isal==1.9.1
   - jax==0.12.2
   - jaxlib==0.12.2
   - jaxopt==0.8.5

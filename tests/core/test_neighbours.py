@@ -48,3 +48,13 @@ def test_clusters_and_umap_extend_to_new_events():
     assert (np.diff(np.bincount(clusters)) <= 0).all()
     assert silhouette_score(placed_at, truth[1::2]) > 0.6
     np.testing.assert_array_equal(positions, umap(known, 0))
+
+
+@pytest.mark.parametrize("count", [300, 20_000])
+def test_one_near_point_is_mostly_the_nearest_and_never_far(count):
+    points = make_blobs(count + 1000, 10, centers=12, random_state=0)[0].astype(np.float32) + 500
+    known, queries = points[1000:], points[:1000]
+    found = np.linalg.norm(known[NeighbourIndex(known).nearest(queries)] - queries, axis=1)
+    least = KDTree(known).query(queries)[0]
+    assert np.isclose(found, least, rtol=1e-3).mean() > 0.8
+    assert np.mean(found / least) < 1.02

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytovi_workflow.core.neighbours import faiss
+from cytovi_workflow.core.neighbours import k_means, nearest
 
 MOST_CENTRES = 64
 CELLS_PER_CENTRE = 40
@@ -31,17 +31,13 @@ class Typical:
     """Where most cells lie. Cells far from there are in rare states."""
 
     def __init__(self, points: np.ndarray, seed: int) -> None:
-        self._means = faiss.Kmeans(
-            points.shape[1],
-            max(1, min(MOST_CENTRES, len(points) // CELLS_PER_CENTRE)),
-            niter=10,
-            seed=seed,
-            min_points_per_centroid=1,
-        )
-        self._means.train(np.ascontiguousarray(points, dtype=np.float32))
+        count = max(1, min(MOST_CENTRES, len(points) // CELLS_PER_CENTRE))
+        self._centres = k_means(points, count, 10, seed)
 
     def distance(self, points: np.ndarray) -> np.ndarray:
-        return self._means.assign(np.ascontiguousarray(points, dtype=np.float32))[0]
+        """Squared, to the nearest centre."""
+        gaps = self._centres.take(nearest(points, self._centres), axis=0) - points
+        return np.einsum("cm,cm->c", gaps, gaps)
 
 
 def rare_rows(

@@ -8,7 +8,7 @@ from anndata import AnnData
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pl._drawing import plotted, shown, sketch
-from cytovi_workflow.populations.finding import Typing
+from cytovi_workflow.populations.cell_typing import Typing
 from cytovi_workflow.pp._cohort import GATES, as_cohort, as_text, column, require
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.plots import MOST_IN_LEGEND

@@ -9,7 +9,7 @@ from scipy import sparse
 from cytovi_workflow.config.populations import Clustering
 from cytovi_workflow.core.neighbours import NeighbourIndex
 
-UMAP_EPOCHS = 100
+UMAP_EPOCHS = 70
 UMAP_NEIGHBOURS = 15
 
 
@@ -57,6 +57,9 @@ def umap(points: np.ndarray, seed: int) -> np.ndarray:
         num_neighbors=indices.shape[1],
         min_dist=0.3,
         num_epochs=UMAP_EPOCHS,
+        # The same repulsion as five samples give, at half the cost.
+        negative_sample_rate=2,
+        repulsion_strength=2.5,
         initialize_method="none",
         initial_coordinates=4 * start / start[:, 0].std(),
         optimize_seed=seed,

@@ -11,8 +11,10 @@ from pydantic import BaseModel
 from cytovi_workflow.config.populations import Clustering, Naming
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.neighbours import rows_by_code
 from cytovi_workflow.core.sampling import uniform_rows
 from cytovi_workflow.populations.catalogue import catalogue_of
+from cytovi_workflow.populations.cell_typing import Typing
 from cytovi_workflow.populations.definitions import built_in_for, read_cut, read_definitions
 from cytovi_workflow.populations.gating import Gating, Name
 from cytovi_workflow.populations.label_transfer import labeller_for
@@ -24,7 +26,6 @@ from cytovi_workflow.sheets.levels import find_name
 
 RELIABLE = 0.8
 """The held-out correlation from which a marker that some samples lack may define a type."""
-FEWEST_CELLS, FEWEST_SHARE = 5, 5e-5
 GRAPH_CELLS_PER_TYPE = 200
 
 
@@ -63,53 +64,6 @@ def gate_cells(cells: AnnData, gating: Gating) -> tuple[np.ndarray, np.ndarray]:
     return gating.call(_take(_corrected(cells), gating.markers))
 
 
-class Typing(BaseModel):
-    """Cell types from the gates, except where labels say otherwise."""
-
-    gating: Gating
-    names: list[Name]
-    """Those of the gates, then those of the labels."""
-    labelled_samples: list[str] = []
-    mostly_labelled: list[int] = []
-    """In samples without labels, these of the gates' types give way to predicted labels."""
-    too_rare: list[int] = []
-
-    def _code_of(self, labels: pd.Series) -> np.ndarray:
-        code_of = {name.cell_type: code for code, name in enumerate(self.names)}
-        return np.array([*(code_of.get(x, -1) for x in labels.cat.categories), -1])[
-            labels.cat.codes
-        ]
-
-    def learn_labels(self, obs: pd.DataFrame, gated: np.ndarray) -> None:
-        """A label belongs to the lineage that the gates give most of its cells, if they do."""
-        has_label, known = obs[keys.LABEL].notna(), {name.cell_type for name in self.names}
-        lineages = pd.Series(np.array([name.lineage for name in self.names])[gated], obs.index)
-        for label, own in lineages.groupby(obs[keys.LABEL], observed=True):
-            shares = own.value_counts(normalize=True)
-            is_within = shares.iloc[0] > 0.75 and shares.index[0] != keys.UNASSIGNED
-            if label not in known:
-                self.names.append(Name(label, shares.index[0] if is_within else label, ""))
-        self.labelled_samples = list(obs[keys.SAMPLE][has_label].unique())
-        within = obs[keys.SAMPLE].isin(self.labelled_samples).to_numpy()
-        shares = has_label[within].groupby(gated[within]).mean()
-        self.mostly_labelled = list(map(int, shares.index[shares >= 0.5]))
-
-    def overrule(self, obs: pd.DataFrame, types: np.ndarray, confidence: np.ndarray) -> None:
-        """Turn the gates' `types` and `confidence` into the final ones."""
-        if self.labelled_samples and keys.PREDICTED_LABEL in obs:
-            rows = (
-                np.isin(types, self.mostly_labelled)
-                & ~obs[keys.SAMPLE].isin(self.labelled_samples).to_numpy()
-            )
-            types[rows] = self._code_of(obs[keys.PREDICTED_LABEL])[rows]
-            confidence[rows] = obs[keys.LABEL_CONFIDENCE].to_numpy()[rows]
-        if self.labelled_samples and keys.LABEL in obs:
-            rows = (given := self._code_of(obs[keys.LABEL])) >= 0
-            types[rows], confidence[rows] = given[rows], 1
-        rows = np.isin(types, self.too_rare)
-        types[rows], confidence[rows] = len(self.gating.names) - 1, 0
-
-
 class Populations(BaseModel):
     """All that is needed to give any event of the cohort its cluster, and so its names."""
 
@@ -125,6 +79,7 @@ class Populations(BaseModel):
         gating = self.typing.gating
         types, confidence = gating.call(_take(corrected, gating.markers))
         self.typing.overrule(obs, types, confidence)
+        self.typing.drop_rare(types, confidence)
         return self._columns(_points(corrected, latent, self.clustered), types, confidence)
 
     def _columns(
@@ -180,12 +135,11 @@ def find_populations(
         cells.obs = cells.obs.assign(**labeller.columns(cells.obsm[keys.LATENT]))
         typing.learn_labels(cells.obs, types)
     typing.overrule(cells.obs, types, confidence)
-    sizes = np.bincount(types, minlength=len(typing.names))[: len(gating.names) - 1]
-    typing.too_rare = np.flatnonzero(sizes < max(FEWEST_CELLS, FEWEST_SHARE * len(types))).tolist()
-    typing.overrule(cells.obs, types, confidence)
+    typing.learn_rare(cells.obs, types)
+    typing.drop_rare(types, confidence)
 
     rng, rows = np.random.default_rng(seed), [choose_landmarks(cells, settings.cells, seed)]
-    for own in pd.Series(types).groupby(types).indices.values():
+    for _, own in rows_by_code(types):
         lacking = GRAPH_CELLS_PER_TYPE - int(np.isin(own, rows[0]).sum())
         rows.append(own[uniform_rows(len(own), max(lacking, 0), rng)])
     landmarks = np.unique(np.concatenate(rows))

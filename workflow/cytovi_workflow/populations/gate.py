@@ -91,23 +91,28 @@ class Gate(BaseModel):
         return gate
 
     def _fits(self, gated: np.ndarray) -> np.ndarray:
-        """Cells by rows: the log probability that a cell is on the right side of every cut."""
-        distance = (gated.take(self.columns, axis=1) - self.thresholds) / self.softness
-        above = np.minimum(distance, 0) - np.log1p(np.exp(-np.abs(distance)))
-        sides = np.maximum(self.signs, 0), np.maximum(-self.signs, 0)
-        return (
-            np.maximum(above, MISSED) @ sides[0] + np.maximum(above - distance, MISSED) @ sides[1]
-        )
+        """Rows by cells: the log probability that a cell is on the right side of every cut.
+
+        With cells along the last axis, every operation runs on long vectors.
+        """
+        distance = np.ascontiguousarray(gated.take(self.columns, axis=1).T)
+        distance -= self.thresholds[:, None]
+        distance /= self.softness[:, None]
+        # Further out, the exponential would leave the numbers that a processor is fast on.
+        distance.clip(-30, 30, out=distance)
+        below = -np.log1p(np.exp(distance))
+        sides = np.concatenate([below + distance, below]).clip(MISSED, 0)
+        return np.maximum(np.concatenate([self.signs, -self.signs]), 0).T @ sides
 
     @property
     def _lengths(self) -> np.ndarray:
-        return np.abs(self.signs).sum(axis=0)
+        return np.abs(self.signs).sum(axis=0)[:, None]
 
     def _best_rows(self, gated: np.ndarray, least: float) -> np.ndarray:
         """Each cell's best row, or -1 where that fits worse than `least`."""
         fits = self._fits(gated)
-        best = (fits + PER_MARKER * self._lengths).argmax(axis=1)
-        return np.where(fits[np.arange(len(best)), best] > least, best, -1)
+        best = (fits + PER_MARKER * self._lengths).argmax(axis=0)
+        return np.where(fits[best, np.arange(len(best))] > least, best, -1)
 
     def _settle_positive_everywhere(
         self, gated: np.ndarray, levels: StainLevels, bounds: list[Bounds]
@@ -158,9 +163,11 @@ class Gate(BaseModel):
         if self.resemblance is None:
             return 0.0
         seen = self.resemblance.any(axis=0)
-        alike = values @ self.resemblance[:-1] + np.where(seen, self.resemblance[-1], -np.inf)
-        alike -= alike.max(axis=1, keepdims=True)
-        return RESEMBLANCE * np.where(seen, np.maximum(alike, LEAST_ALIKE), UNSEEN)
+        alike = self.resemblance[:-1].T @ values.T
+        alike += np.where(seen, self.resemblance[-1], -np.inf)[:, None]
+        alike -= alike.max(axis=0)
+        alike[~seen] = UNSEEN
+        return RESEMBLANCE * np.maximum(alike, LEAST_ALIKE)
 
     def call(self, values: np.ndarray, gated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's place in `types`, or -1 where none fits; and the confidence in a type.
@@ -170,14 +177,13 @@ class Gate(BaseModel):
         """
         fits = self._fits(gated)
         # A cell may miss one marker of a long definition, with next to no confidence.
-        fitting = fits > np.where(self._lengths >= LONG_DEFINITION, MISSED - 1.5, FITS)
+        fitting = fits > np.where(self._lengths >= LONG_DEFINITION, np.float32(MISSED - 1.5), FITS)
         scores = fits + PER_MARKER * self._lengths + self._alike(values)
-        best = np.where(fitting, scores, -np.inf).argmax(axis=1)
-        found = self.type_of_row[best]
-        same = self.type_of_row == found[:, None]
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        scores -= scores.max(axis=0)
+        found = self.type_of_row[np.where(fitting, scores, -np.inf).argmax(axis=0)]
+        same, odds = self.type_of_row[:, None] == found, np.exp(np.maximum(scores, -60))
         confidence = np.minimum(
-            np.einsum("cr,cr->c", np.exp(fits), same),
-            np.einsum("cr,cr->c", odds, same) / odds.sum(axis=1),
+            (np.exp(np.maximum(fits, -60)) * same).sum(axis=0),
+            (odds * same).sum(axis=0) / odds.sum(axis=0),
         )
-        return np.where(fitting.any(axis=1), found, -1), confidence
+        return np.where(fitting.any(axis=0), found, -1), confidence

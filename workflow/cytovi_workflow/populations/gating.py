@@ -14,7 +14,7 @@ from cytovi_workflow.populations.gate import Cut, Gate
 from cytovi_workflow.populations.profiles import like_units
 from cytovi_workflow.populations.stain_levels import StainLevels
 
-CELLS_PER_BLOCK = 16_384
+CELLS_PER_BLOCK = 8192
 """Few enough for the work on them to stay in the processor's cache."""
 
 
@@ -128,10 +128,11 @@ class Gating(BaseModel):
         code_of = {one.name: code for code, one in enumerate(self.definitions.types)}
         for gate in self.gates:
             rows = np.flatnonzero(codes == code_of.get(gate.parent, len(code_of)))
-            found, sure = gate.call(*self._seen_by(gate.parent, values[rows]))
-            named = found >= 0
-            codes[rows[named]] = np.array([code_of[name] for name in gate.types])[found[named]]
-            confidence[rows[named]] *= sure[named]
+            if len(rows):
+                found, sure = gate.call(*self._seen_by(gate.parent, values.take(rows, axis=0)))
+                named = found >= 0
+                codes[rows[named]] = np.array([code_of[name] for name in gate.types])[found[named]]
+                confidence[rows[named]] *= sure[named]
 
     def call(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's place in `names`, and the confidence in it. Columns follow `markers`."""

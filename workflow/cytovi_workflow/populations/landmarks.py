@@ -9,6 +9,7 @@ from cytovi_workflow.core.sampling import Typical, even_cap, rare_rows, uniform_
 from cytovi_workflow.populations.clustering import umap
 
 PLACING_NEIGHBOURS = 5
+EVENTS_IN_CACHE = 2048
 
 
 def choose_landmarks(cells: AnnData, total: int, seed: int) -> np.ndarray:
@@ -25,22 +26,34 @@ def choose_landmarks(cells: AnnData, total: int, seed: int) -> np.ndarray:
 
 
 class Landmarks:
-    """Cells with a cluster and a UMAP position, which other events take from the nearest ones."""
+    """Cells with a cluster and a UMAP position, which other events take from the nearest one.
+
+    Its own neighbours stand in for the event's, which would take several times as long to find.
+    """
 
     def __init__(
         self, latent: np.ndarray, clusters: np.ndarray, positions: np.ndarray, seed: int
     ) -> None:
         self.index = NeighbourIndex(latent, seed)
-        self.clusters, self.positions = clusters, positions
+        around = self.index.search(latent, PLACING_NEIGHBOURS)[1]
+        self.clusters, _ = vote(clusters, around)
+        self.latent, self.positions = latent[around].astype(np.float32), positions[around]
+        # Neighbours in other clusters would pull an event into the gap between islands.
+        self.agree = (clusters[around] == self.clusters[:, None]).astype(np.float32)
 
     def place(self, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each event's cluster, UMAP position and nearest landmark."""
-        distances, indices = self.index.search(latent, PLACING_NEIGHBOURS)
-        clusters, _ = vote(self.clusters, indices)
-        # Neighbours in other clusters would pull an event into the gap between islands.
-        weights = (self.clusters[indices] == clusters[:, None]) / (distances**4 + 1e-12)
-        weights /= weights.sum(axis=1, keepdims=True)
-        return clusters, np.einsum("ck,ckd->cd", weights, self.positions[indices]), indices[:, 0]
+        nearest, positions = self.index.nearest(latent), np.empty((len(latent), 2), np.float32)
+        for start in range(0, len(latent), EVENTS_IN_CACHE):
+            block = slice(start, start + EVENTS_IN_CACHE)
+            gaps = self.latent.take(nearest[block], axis=0) - latent[block, None]
+            weights = self.agree.take(nearest[block], axis=0)
+            weights /= np.square(np.einsum("ckd,ckd->ck", gaps, gaps)) + 1e-12
+            weights /= np.einsum("ck->c", weights)[:, None]
+            positions[block] = (weights[:, None] @ self.positions.take(nearest[block], axis=0))[
+                :, 0
+            ]
+        return self.clusters[nearest], positions, nearest
 
 
 def lay_out(cells: AnnData, seed: int) -> None:

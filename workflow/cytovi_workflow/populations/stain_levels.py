@@ -7,11 +7,10 @@ of small groups of similar cells, called nodes, can: a tail's cells scatter over
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
 
-from cytovi_workflow.core.neighbours import faiss, nearest
-from cytovi_workflow.populations.arrays import Floats
+from cytovi_workflow.core.neighbours import k_means, nearest, rows_by_code
+from cytovi_workflow.populations.arrays import Floats, row_medians
 
 MOST_NODES, CELLS_PER_NODE, FEWEST_CELLS = 400, 25, 8
 CLEAR = 0.4
@@ -62,16 +61,15 @@ class StainLevels(BaseModel):
         floor = np.maximum(lowest, np.minimum(np.median(lowest), middle)).astype(np.float32)
         values = np.ascontiguousarray(np.maximum(values, floor))
         count = int(np.clip(len(values) // CELLS_PER_NODE, 1, MOST_NODES))
-        sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": 100}
         # One seed, so that names do not depend on the analysis's.
-        means = faiss.Kmeans(values.shape[1], count, niter=8, seed=0, **sizes)
-        means.train(values)
-        nodes = pd.DataFrame(values).groupby(nearest(values, means.centroids))
-        every, cells = nodes.median(), nodes.size().to_numpy()
-        sound = (cells >= FEWEST_CELLS) & ((every > bright).mean(axis=1) <= STICKY).to_numpy()
+        centres = k_means(values, count, 8, 0, points_per_centre=100)
+        nodes = dict(rows_by_code(nearest(values, centres)))
+        every = np.array([row_medians(values[rows].T) for rows in nodes.values()])
+        cells = np.array(list(map(len, nodes.values())))
+        sound = (cells >= FEWEST_CELLS) & ((every > bright).mean(axis=1) <= STICKY)
         sound |= not sound.any()
         # By the root of its size, a rare population counts, and a stray node does not decide.
-        medians, weights = every.to_numpy()[sound], np.sqrt(cells[sound])
+        medians, weights = every[sound], np.sqrt(cells[sound])
 
         negative, positive = np.array([_two_levels(column, weights) for column in medians.T]).T
         rise, background = medians.max(axis=0) - negative, float(np.quantile(negative, 0.4))
@@ -89,8 +87,8 @@ class StainLevels(BaseModel):
         positive = np.where(silent, negative + span, positive)
         return cls(
             floor=floor,
-            centres=means.centroids[every.index],
-            medians=every.to_numpy(),
+            centres=centres[list(nodes)],
+            medians=every,
             negative=negative,
             positive=positive,
             brightest=np.maximum(brightest, negative + 1.2 * (positive - negative)),
@@ -106,6 +104,6 @@ class StainLevels(BaseModel):
 
     def smoothed(self, values: np.ndarray) -> np.ndarray:
         """Each cell halfway to its node, which evens out a marker that one cell shows by chance."""
-        smooth = self.medians[nearest(values, self.centres)]
+        smooth = self.medians.take(nearest(values, self.centres), axis=0)
         smooth += values
         return np.multiply(smooth, 0.5, out=smooth)

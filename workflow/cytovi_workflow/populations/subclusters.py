@@ -5,11 +5,10 @@ from typing import Self
 
 import igraph
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel
 
 from cytovi_workflow.config.populations import Clustering
-from cytovi_workflow.core.neighbours import faiss, nearest
+from cytovi_workflow.core.neighbours import k_means, nearest, rows_by_code
 from cytovi_workflow.populations.arrays import Floats, Integers
 from cytovi_workflow.populations.clustering import by_size, communities, shared_neighbours
 
@@ -43,9 +42,7 @@ def _leiden(
 
 def _prototypes(points: np.ndarray, seed: int) -> np.ndarray:
     count = int(np.clip(len(points) // CELLS_PER_PROTOTYPE, 1, MOST_PROTOTYPES))
-    means = faiss.Kmeans(points.shape[1], count, niter=6, seed=seed, min_points_per_centroid=1)
-    means.train(np.ascontiguousarray(points))
-    return means.centroids
+    return k_means(points, count, 6, seed)
 
 
 class Subclusters(BaseModel):
@@ -66,7 +63,7 @@ class Subclusters(BaseModel):
     ) -> Self:
         """The graph holds `rows`. The types in `split` have a resolution of their own."""
         prototypes, type_of_cluster, stability = [], [], []
-        for code, places in pd.Series(rows).groupby(types[rows]).indices.items():
+        for code, places in rows_by_code(types[rows]):
             own = points[rows[places]]
             # Large types are split more readily: a small one's parts would be too small to test.
             resolution = split.get(code, settings.resolution * (len(own) / len(rows)) ** 0.5)
@@ -102,7 +99,7 @@ class Subclusters(BaseModel):
     def assign(self, points: np.ndarray, types: np.ndarray) -> np.ndarray:
         """The nearest cluster of each point's type, or of any type where its own has none."""
         clusters = np.empty(len(points), np.int32)
-        for code, rows in pd.Series(types).groupby(types).indices.items():
+        for code, rows in rows_by_code(types):
             own = self.type_of_cluster[self.cluster_of_prototype] == code
             own |= not own.any()
             found = nearest(points.take(rows, axis=0), self.prototypes[own])

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cytovi_workflow.core.neighbours import faiss
+from cytovi_workflow.core.neighbours import faiss, k_means
 
 MOST = 2000
 """A fixed number of regions keeps the cost linear; a population of 0.5% still spans ten."""
@@ -31,10 +31,8 @@ class Neighbourhoods:
         """With no events counted yet."""
         count = int(np.clip(len(latent) // FEWEST_CELLS, 1, MOST))
         latent = np.ascontiguousarray(latent, np.float32)
-        sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": 30}
-        kmeans = faiss.Kmeans(latent.shape[1], count, seed=seed, niter=4, **sizes)
-        kmeans.train(latent)
-        centres, overlap = kmeans.centroids, min(OVERLAP, -(-count // 50))
+        centres = k_means(latent, count, 4, seed, points_per_centre=30)
+        overlap = min(OVERLAP, -(-count // 50))
         of_cell = faiss.knn(latent, centres, overlap)[1].astype(np.int32)
         return cls(centres, of_cell, np.zeros((samples, count)), np.zeros((samples, count)))
 

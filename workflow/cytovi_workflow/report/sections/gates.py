@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import some
+from cytovi_workflow.populations.cell_typing import Typing
 from cytovi_workflow.populations.definitions import BUILT_IN, Term
-from cytovi_workflow.populations.finding import Typing
 from cytovi_workflow.populations.gating import Gating
 from cytovi_workflow.report.cells import PlottedCells
 from cytovi_workflow.report.contents import Gate
