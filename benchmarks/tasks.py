@@ -18,7 +18,10 @@ from anndata import AnnData, concat
 
 from cytovi_workflow.formats.fcs.write import write_fcs
 
-NOT_MARKERS = re.compile(r"DNA\d|Dead|BC\d|\d+Pt|beadDist|\s*")
+NOT_MARKERS = re.compile(
+    r"DNA\d|Dead.*|Live|(CD45-)?BC\d|\d+(Pt)?|NA-\d+|tSNE.*|Beads|beadDist"
+    r"|Time|(Cell|Event)_length|Center|Offset|Width|Residual|\s*"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ TASKS = {
     "hipc": HIPC,
     "deep": Task("deepcytof_multicenter", 1250),
     "krieg": KRIEG,
+    "himc": Task("himc_pbmc", 24_000),
+    "gbm": Task("rapid_gbm", 1715),
     # For confirmation only: no default is chosen on these.
     "hipc_p2": replace(HIPC, samples=".*_P2."),
     "hipc_p3": replace(HIPC, samples=".*_P3.", cells_per_file=5000),
@@ -66,7 +71,8 @@ def _files(task: Task) -> Iterator[tuple[dict[str, str], pd.DataFrame, pd.Series
         values = pd.DataFrame(events.data.to_numpy(), columns=names)
         values = values.loc[:, [not NOT_MARKERS.fullmatch(name) for name in names]]
         values = values.iloc[np.sort(random.permutation(len(values))[: task.cells_per_file])]
-        labels = pd.read_csv(folder / row.pop("labels"))["label"] if "labels" in row else None
+        gates = row.pop("labels", None)
+        labels = None if pd.isna(gates) else pd.read_csv(folder / gates)["label"]
         yield row, values, None if labels is None else labels[values.index]
 
 

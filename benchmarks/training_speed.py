@@ -25,6 +25,7 @@ from cytovi_workflow.benchmark.hiding import hide_in_samples, masked
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.model.device import choose_device, reproducible
 from cytovi_workflow.model.inputs import ModelInputs
+from cytovi_workflow.model.objective import CellTensors
 from cytovi_workflow.model.stock import untrained
 from cytovi_workflow.model.training import train
 
@@ -81,8 +82,9 @@ def run_ours(cells: AnnData, inputs: ModelInputs, stock, steps: int | None) -> t
     with reproducible(given.seed, device):
         model, own = untrained(cells, inputs), cells[stock.train_indices].copy()
         start = time.perf_counter()
-        train(model.module.to(device), inputs.tensors(own, device), inputs)
+        tensors = train(CellTensors.of(own, inputs, device), inputs)[0]
         seconds = time.perf_counter() - start
+    model.module.load_state_dict({name: torch.tensor(x) for name, x in tensors.items()})
     return held_out_elbo(model, stock.validation_indices), seconds
 
 

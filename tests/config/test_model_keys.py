@@ -9,6 +9,7 @@ from cytovi_workflow.config.root import load_config
 from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.inputs import ModelInputs
+from cytovi_workflow.model.objective import CellTensors
 from cytovi_workflow.simulate.blood import ENRICHED
 from cytovi_workflow.simulate.cohort import Cohort
 from cytovi_workflow.simulate.design import Specimen, crossed_design
@@ -39,7 +40,7 @@ def test_the_paper_preset_scales_each_batch_to_the_unit_range_unless_overruled(c
 def test_label_weight_is_added_to_the_logit_of_a_cells_own_label(cells):
     recipe = config(model={"prior": "labels", "label_weight": 3}).recipe
     inputs = ModelInputs.fit(cells, recipe)
-    boost = inputs.tensors(cells, torch.device("cpu")).label_boost
+    boost = CellTensors.of(cells, inputs, torch.device("cpu")).label_boost
     expected = 3 * pd.get_dummies(cells.obs["label"])[inputs.layout.labels]
     np.testing.assert_array_equal(boost, expected)
 

@@ -11,9 +11,10 @@ from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.inputs import ModelInputs
-from cytovi_workflow.model.network import Network
-from cytovi_workflow.model.objective import elbo_terms
+from cytovi_workflow.model.objective import CellTensors, elbo_terms
 from cytovi_workflow.model.stock import stock_model, untrained
+from cytovi_workflow.model.stock_file import write_stock_file
+from cytovi_workflow.model.trainable import TrainableNetwork
 
 CPU = torch.device("cpu")
 OPTIONS = {
@@ -53,11 +54,12 @@ def test_loss_and_gradients_agree_with_cytovae(two_panels, options, panels):
     module.z_encoder.var_encoder.bias.data -= 4
     batch = next(iter(stock._make_data_loader(stock.adata, batch_size=cells.n_obs)))
     model = inputs.recipe.model
-    network = Network.of(module.state_dict(keep_vars=True), model.likelihood, model.dropout)
-    ours = inputs.tensors(cells, CPU)
+    tensors = module.state_dict(keep_vars=True)
+    network = TrainableNetwork(tensors, model.likelihood, model.dropout, training=True)
+    ours = CellTensors.of(cells, inputs, CPU)
 
     def our_loss():
-        terms = elbo_terms(network, ours, training=True)
+        terms = elbo_terms(network, ours)
         return terms.reconstruction + terms.kl
 
     found, found_error = loss_and_gradient(module, our_loss, 40)
@@ -71,7 +73,7 @@ def test_a_cell_without_a_label_gets_no_boost(two_panels):
     cells = two_panels[::20].copy()
     cells.obs.loc[cells.obs_names[::2], "label"] = np.nan
     inputs = ModelInputs.fit(cells, Recipe(model=Model(prior="labels")))
-    boost = inputs.tensors(cells, CPU).label_boost
+    boost = CellTensors.of(cells, inputs, CPU).label_boost
     assert (boost[::2] == 0).all()
     assert (boost[1::2].sum(1) == 10).all()
     assert boost.shape[1] == cells.obs["label"].nunique()
@@ -80,8 +82,9 @@ def test_a_cell_without_a_label_gets_no_boost(two_panels):
 def test_the_adversary_has_stocks_two_losses(two_panels):
     cells = two_panels[::20].copy()
     inputs = ModelInputs.fit(cells, Recipe())
-    module, ours = untrained(cells, inputs).module, inputs.tensors(cells, CPU)
-    terms = elbo_terms(Network.of(module.state_dict(keep_vars=True), "normal"), ours, True)
+    module, ours = untrained(cells, inputs).module, CellTensors.of(cells, inputs, CPU)
+    network = TrainableNetwork(module.state_dict(keep_vars=True), "normal", 0, training=True)
+    terms = elbo_terms(network, ours)
     adversary = Adversary(10, torch.arange(4), weight=4)
     plan = AdversarialTrainingPlan(module, adversarial_classifier=True)
     first, second, last = adversary.layers
@@ -98,14 +101,46 @@ def test_the_adversary_has_stocks_two_losses(two_panels):
         torch.testing.assert_close(*gradients)
 
 
+def assert_saved_as_stock_does(folder, stock):
+    stock.save(str(folder / "stock"))
+    ours, theirs = (
+        torch.load(x / "model.pt", weights_only=False) for x in (folder, folder / "stock")
+    )
+    del (
+        theirs["model_state_dict"]["pyro_param_store"],
+        theirs["attr_dict"]["registry_"]["_scvi_uuid"],
+    )
+    for stored in (ours, theirs):
+        del stored["attr_dict"]["registry_"]["scvi_version"]
+    torch.testing.assert_close(ours.pop("model_state_dict"), theirs.pop("model_state_dict"))
+    theirs["attr_dict"] = {name: theirs["attr_dict"][name] for name in ours["attr_dict"]}
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_one_panel_without_samples_is_saved_as_stock_does_and_takes_a_query(two_panels, tmp_path):
+    cells = two_panels[::20, two_panels.var["backbone"]].copy()
+    cells.obs = cells.obs[[]]
+    ours = fit(cells, Recipe(training=Training(steps=20)))
+    write_stock_file(tmp_path, ours, cells)
+    assert_saved_as_stock_does(tmp_path, stock_model(cells, ours, ours.inputs.recipe))
+    ours.inputs.annotate(cells)
+    query = CYTOVI.load_query_data(cells, str(tmp_path))
+    query.is_trained_ = True
+    query.module.eval()
+    np.testing.assert_allclose(
+        query.get_latent_representation(), ours.posterior(cells)[0], atol=1e-4
+    )
+
+
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 def test_cytovi_load_returns_our_latent(two_panels, options, tmp_path):
     cells = two_panels[::5].copy()
     cells.obs.loc[cells.obs_names[::2], "label"] = np.nan
     recipe = Recipe(model=Model(**options, imputer="decoder"), training=Training(steps=80))
     ours = fit(cells, recipe)
-    stock_model(cells, ours, recipe).save(str(tmp_path / "model"))
     ours.save(tmp_path / "model")
+    write_stock_file(tmp_path / "model", ours, cells)
+    assert_saved_as_stock_does(tmp_path / "model", stock_model(cells, ours, recipe))
     ours.inputs.annotate(cells)
     latent = CYTOVI.load(str(tmp_path / "model"), adata=cells).get_latent_representation()
     found = CohortModel.load(tmp_path / "model").posterior(cells)[0]

@@ -1,6 +1,9 @@
 """Fits to simulated cells, checked against their truth."""
 
 import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.minibatches import RUN, Minibatches
+from cytovi_workflow.model.objective import CellTensors
 
 
 def quick(seed=0, **settings):
@@ -59,6 +63,31 @@ def test_correction_halves_the_batch_effect(two_panels, fitted):
     assert batch_effect(corrected) < 0.5 * batch_effect(two_panels.X)
 
 
+def test_threads_and_other_cells_do_not_change_a_cell_s_layers(two_panels, fitted):
+    def express(seed):
+        outputs = Outputs(imputed_draw=True, predictive_draws=1)
+        return fitted.express(two_panels.X, two_panels.obs, outputs, seed)[1]
+
+    with ThreadPoolExecutor(3) as pool:
+        first, other, again = pool.map(express, (0, 1, 0))
+    np.testing.assert_equal(first, again)
+    assert not np.allclose(first["imputed_draw"], other["imputed_draw"])
+    rows = np.flatnonzero(two_panels.obs["sample"] == two_panels.obs["sample"].iloc[-1])
+    for part in (np.tile(rows, 3), rows[:1], rows[:0]):
+        layers = fitted.express(two_panels.X[part], two_panels.obs.iloc[rows[:1]], Outputs())[1]
+        assert len(layers) == 3
+        for name, layer in layers.items():
+            np.testing.assert_allclose(layer, first[name][part], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("module", "heavy"), [("reference.mapped", "torch"), ("pipeline.steps.train", "scvi")]
+)
+def test_slow_imports_are_left_out(module, heavy):
+    code = f"import sys, cytovi_workflow.{module}; sys.exit('{heavy}' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
 def test_the_seed_decides_the_fit(two_panels):
     first, again, other = (
         fit(two_panels[::5].copy(), quick(seed)).posterior(two_panels)[0] for seed in (0, 0, 1)
@@ -72,11 +101,11 @@ def test_an_interrupted_fit_resumes_to_the_same_result(two_panels, tmp_path, mon
     whole = fit(cells, recipe)
     real = training.elbo_terms
 
-    def interrupted(*arguments, training, **more):
-        calls.append(training)
+    def interrupted(network, *arguments, **more):
+        calls.append(network.training)
         if sum(calls) == 50:
             raise KeyboardInterrupt
-        return real(*arguments, training=training, **more)
+        return real(network, *arguments, **more)
 
     monkeypatch.setattr(optimise, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(training, "elbo_terms", interrupted)
@@ -91,7 +120,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(two_panels, tmp_path, mon
 
 def test_minibatches_draw_every_cell_alike(two_panels):
     cells = two_panels[np.r_[0:30, 400:700, 4000:4100]].copy()
-    tensors = ModelInputs.fit(cells, Recipe()).tensors(cells, torch.device("cpu"))
+    tensors = CellTensors.of(cells, ModelInputs.fit(cells, Recipe()), torch.device("cpu"))
     torch.manual_seed(0)
     minibatches = Minibatches(torch.arange(430), tensors)
     rows = torch.cat([minibatches.draw(128) for _ in range(1000)])

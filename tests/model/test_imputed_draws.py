@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from anndata import AnnData
 from scipy.stats import wasserstein_distance
 
 from cytovi_workflow.config.model import Outputs, Recipe, Training
-from cytovi_workflow.model import imputer
+from cytovi_workflow.model import draws
 from cytovi_workflow.model.fit import fit
 from cytovi_workflow.report.sections.coexpression import changed_pairs
 
@@ -23,16 +22,15 @@ def t_cells():
 
 
 def test_draws_keep_exclusive_markers_apart(t_cells):
-    torch.manual_seed(0)
-    truth, predicted = map(torch.tensor, t_cells)
-    tables = imputer.fit_draws(predicted[::2], truth[::2])
-    positive = imputer.draw(tables, predicted[1::2]).numpy() > 2
+    (truth, predicted), random = t_cells, np.random.default_rng(0)
+    tables = draws.fit_draws(predicted[::2], truth[::2], random)
+    positive = draws.draw(tables, predicted[1::2], random) > 2
     assert positive.mean(axis=0) == pytest.approx([0.25, 0.25], abs=0.03)
     assert positive.all(axis=1).mean() < 0.02
 
     # A stored model of format 1 has no examples, and draws each marker on its own.
     stored = {name: tables[name] for name in ("draw_edges", "draw_values")}
-    positive = imputer.draw(stored, predicted[1::2]).numpy() > 2
+    positive = draws.draw(stored, predicted[1::2], random) > 2
     assert positive.all(axis=1).mean() == pytest.approx(0.125, abs=0.02)
 
 

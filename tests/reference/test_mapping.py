@@ -6,7 +6,6 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs, Recipe
@@ -134,8 +133,8 @@ def test_the_forward_pass_is_the_reference_s_encoder(trained, reference):
     cells, model, _ = trained
     own = cells[cells.obs["panel"] == "P1"].copy()
     mapped, _ = map_onto(reference, own, method="forward", unknown_above=None)
-    condition = torch.full((1, 2), 0.5)
-    seen = torch.as_tensor(scale(own.X, model.inputs.scaler.common)[:, model.layout.encoded])
+    condition = np.full(2, 0.5)
+    seen = scale(own.X, model.inputs.scaler.common)[:, model.layout.encoded]
     np.testing.assert_allclose(
         mapped.obsm["X_CytoVI"], model.network.encode(seen, condition)[0], atol=1e-4
     )

@@ -60,7 +60,11 @@ rule ingest:
     resources:
         **needs(max(2000, 1000 + 3 * STORES.largest_megabytes), 15, minutes_per_gb=3),
     params:
-        **step("ingest", tasks=INPUTS.tasks, code=lambda wildcards: RUN.software(rules.ingest.rule)),
+        **step(
+            "ingest",
+            tasks=INPUTS.tasks,
+            code=lambda wildcards: RUN.software(rules.ingest.rule),
+        ),
     shell:
         "{params.command} {log:q}"
 

@@ -9,8 +9,9 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.model.correction.signal import without_failed_stains
 from cytovi_workflow.model.device import choose_device, reproducible
+from cytovi_workflow.model.imputer_training import with_imputer
 from cytovi_workflow.model.inputs import ModelInputs
-from cytovi_workflow.model.stock import untrained
+from cytovi_workflow.model.objective import CellTensors
 from cytovi_workflow.model.training import train
 
 FEWEST_CELLS = 100
@@ -33,9 +34,5 @@ def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> Cohor
     device = choose_device(recipe.training.device)
     with reproducible(recipe.seed, device):
         inputs = ModelInputs.fit(cells, recipe)
-        module = untrained(cells, inputs).module.to(device)
-        curve = train(module, inputs.tensors(cells, device), inputs, checkpoint)
-        tensors = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-        model = CohortModel(inputs, tensors, curve)
-        model.fit_imputer(cells)
-    return model
+        tensors, curve = train(CellTensors.of(cells, inputs, device), inputs, checkpoint)
+        return with_imputer(CohortModel(inputs, tensors, curve), cells, device)

@@ -1,11 +1,10 @@
 """An AnnData of transformed values, as the model's inputs."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from anndata import AnnData
 
 from cytovi_workflow.config.model import Recipe
@@ -13,7 +12,6 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.correction.correction import Correction
 from cytovi_workflow.model.layout import Layout
-from cytovi_workflow.model.objective import CellTensors
 from cytovi_workflow.model.scaling import Scaler
 
 # Beta's density is zero or infinite at exactly 0 and 1.
@@ -48,6 +46,10 @@ class ModelInputs:
         scaler = Scaler.fit(values, groups, pools, recipe.scaling.method)
         return cls(recipe, layout, scaler, correction)
 
+    @property
+    def latent_size(self) -> int:
+        return self.recipe.model.latent or min(20, max(10, round(sum(self.layout.encoded) / 2)))
+
     def values(self, cells: AnnData) -> np.ndarray:
         """The cells' X, once it is known to fit the model."""
         if list(cells.var_names) != self.layout.markers:
@@ -67,43 +69,17 @@ class ModelInputs:
             values = self.correction.of_groups(values, groups).evened
         return self.in_support(self.scaler.scale(values, groups))
 
-    def tensors(self, cells: AnnData, device: torch.device) -> CellTensors:
-        def put(array: np.ndarray) -> torch.Tensor:
-            return torch.as_tensor(array, device=device)
-
-        layout, scaled = self.layout, self.scaled(cells)
-        measured = ~np.isnan(scaled)
-        conditions, condition = layout.conditions(cells.obs)
-        levels = np.unique(conditions[:, len(layout.continuous) :], axis=0, return_inverse=True)[1]
-        boost = None
-        if layout.labels:
-            is_label = layout.label_codes(cells.obs)[:, None] == np.arange(len(layout.labels))
-            boost = put(is_label).float() * self.recipe.model.label_weight
-        return CellTensors(
-            values=put(np.where(measured, scaled, np.float32(0.5))),
-            measured=None if measured.all() else put(measured).float(),
-            encoded=None if all(layout.encoded) else put(np.flatnonzero(layout.encoded)),
-            conditions=put(conditions),
-            condition=put(condition),
-            group=put(layout.group_codes(cells.obs)),
-            stratum=put(levels[condition]),
-            label_boost=boost,
-        )
-
-    def annotate(self, cells: AnnData) -> dict[str, object]:
+    def annotate(self, cells: AnnData) -> dict[str, Any]:
         """Add the layers and columns that `CYTOVI` reads. Returns `setup_anndata`'s arguments."""
         layout, obs, scaled = self.layout, cells.obs, self.scaled(cells)
         cells.layers[keys.MEASURED] = (~np.isnan(scaled)).astype(np.int8)
         cells.layers[keys.SCALED] = np.nan_to_num(scaled)
-        names = [
-            f"{code}: {group.batch}, {group.panel}" for code, group in enumerate(layout.groups)
-        ]
-        obs[keys.DECODER_BATCH] = pd.Categorical.from_codes(layout.group_codes(obs), names)
+        groups = layout.group_codes(obs)
+        obs[keys.DECODER_BATCH] = pd.Categorical.from_codes(groups, layout.group_names)
         for name, levels in layout.categorical.items():
             obs[name] = pd.Categorical(obs[name].astype(str), levels)
-        continuous = {f"{name}_scaled": x for name, x in layout.standardised(obs).items()}
-        for name, values in continuous.items():
-            obs[name] = values
+        for name, values in layout.standardised(obs).items():
+            obs[f"{name}_scaled"] = values
         if layout.labels:
             # scvi-tools wants a label on every cell. The latent does not depend on it.
             codes = layout.label_codes(obs)
@@ -113,12 +89,16 @@ class ModelInputs:
                 )
                 codes = np.where(codes < 0, predicted, codes)
             obs[PRIOR_LABEL] = pd.Categorical.from_codes(codes.clip(0), layout.labels)
+        return self.setup_arguments(obs)
+
+    def setup_arguments(self, obs: pd.DataFrame) -> dict[str, Any]:
+        layout = self.layout
         return {
             "layer": keys.SCALED,
             "batch_key": keys.DECODER_BATCH,
             "labels_key": PRIOR_LABEL if layout.labels else None,
             "sample_key": keys.SAMPLE if keys.SAMPLE in obs else None,
             "categorical_covariate_keys": list(layout.categorical) or None,
-            "continuous_covariate_keys": list(continuous) or None,
+            "continuous_covariate_keys": [f"{name}_scaled" for name in layout.continuous] or None,
             "nan_layer": None if all(layout.backbone) else keys.MEASURED,
         }

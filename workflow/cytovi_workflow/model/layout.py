@@ -1,7 +1,7 @@
 """Which markers, batches and covariates a model knows, and how cells map onto them."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,10 +29,28 @@ class Group(BaseModel):
         return self.batch, self.panel, self.technology
 
 
-def _identities(obs: pd.DataFrame) -> Iterator[tuple[tuple[str, ...], np.ndarray]]:
-    table = obs.reindex(columns=GROUP_COLUMNS, fill_value="all")
-    for identity, rows in table.groupby(GROUP_COLUMNS, observed=True).indices.items():
-        yield tuple(map(str, identity)), rows
+def rows_by_code(codes: np.ndarray) -> list[np.ndarray]:
+    """The rows of each code from 0 to the largest."""
+    return np.split(np.argsort(codes, stable=True), np.bincount(codes).cumsum())[:-1]
+
+
+def _distinct(columns: list[Any], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each combination, and each row's code. A groupby takes milliseconds."""
+    codes = np.zeros(count, dtype=np.int64)
+    for column in columns:
+        own, levels = pd.factorize(column, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(levels) + own)[0]
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)), codes
+
+
+def _identities(obs: pd.DataFrame) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """The distinct combinations of batch, panel and technology, and each cell's among them."""
+    given = {name: obs[name].values for name in GROUP_COLUMNS if name in obs}
+    first, codes = _distinct(list(given.values()), len(obs))
+    columns = [
+        given[name][first] if name in given else ["all"] * len(first) for name in GROUP_COLUMNS
+    ]
+    return [tuple(map(str, identity)) for identity in zip(*columns, strict=True)], codes
 
 
 def level_codes(values: pd.Series, levels: list[str]) -> np.ndarray:
@@ -76,11 +94,13 @@ class Layout(BaseModel):
     def of(cls, cells: AnnData, settings: Model) -> Self:
         obs, measured = cells.obs, ~np.isnan(cells.X)
         markers, backbone = list(cells.var_names), measured.all(axis=0)
+        identities, codes = _identities(obs)
+        members = dict(zip(identities, rows_by_code(codes), strict=True))
         groups = [
             Group(
                 batch=batch, panel=panel, technology=kind, measured=measured[rows].any(0).tolist()
             )
-            for (batch, panel, kind), rows in sorted(_identities(obs), key=lambda pair: pair[0])
+            for (batch, panel, kind), rows in sorted(members.items())
         ]
         labels = []
         if settings.prior == "labels":
@@ -103,21 +123,24 @@ class Layout(BaseModel):
         """Groups by markers."""
         return np.array([group.measured for group in self.groups])
 
+    @property
+    def group_names(self) -> list[str]:
+        return [f"{code}: {group.batch}, {group.panel}" for code, group in enumerate(self.groups)]
+
     def level_of_groups(self, column: str) -> np.ndarray:
         """A code per group for its batch, panel or technology."""
         return np.unique([getattr(group, column) for group in self.groups], return_inverse=True)[1]
 
     def group_codes(self, obs: pd.DataFrame) -> np.ndarray:
         known = {group.identity: code for code, group in enumerate(self.groups)}
-        codes = np.empty(len(obs), dtype=np.int64)
-        for identity, rows in _identities(obs):
+        identities, codes = _identities(obs)
+        for identity in identities:
             if identity not in known:
                 raise WorkflowError(
                     f"The model has not seen batch '{identity[0]}' with panel '{identity[1]}'. "
                     "Map new batches with `reference:`."
                 )
-            codes[rows] = known[identity]
-        return codes
+        return np.array([known[identity] for identity in identities], dtype=np.int64)[codes]
 
     def label_codes(self, obs: pd.DataFrame) -> np.ndarray:
         if keys.LABEL not in obs:
@@ -143,18 +166,18 @@ class Layout(BaseModel):
             if (columns[-1] < 0).any():
                 raise WorkflowError(f"Covariate '{name}' must be one of {', '.join(levels)}.")
         sizes = [len(self.groups), *map(len, self.categorical.values())]
-        table = pd.DataFrame(dict(enumerate([*columns, *self.standardised(obs).values()])))
-        grouped = table.groupby(list(table.columns), sort=False)
+        numbers = list(self.standardised(obs).values())
+        first, codes = _distinct([*columns, *numbers], len(obs))
         rows = [
             self._condition(
-                row[len(sizes) :],
-                [np.arange(size) == code for size, code in zip(sizes, row, strict=False)],
+                [column[row] for column in numbers],
+                [np.arange(size) == x[row] for size, x in zip(sizes, columns, strict=True)],
             )
-            for row in grouped.head(1).to_numpy().tolist()
+            for row in first
         ]
-        return np.array(rows, dtype=np.float32), grouped.ngroup().to_numpy()
+        return np.array(rows, dtype=np.float32), codes
 
-    def average_condition(self, groups: np.ndarray) -> np.ndarray:
+    def average_condition(self, groups: np.ndarray | Sequence[int]) -> np.ndarray:
         """The input halfway between some groups, with every covariate at its average."""
         share = np.bincount(groups, minlength=len(self.groups)) / len(groups)
         even = [np.full(len(levels), 1 / len(levels)) for levels in self.categorical.values()]

@@ -1,156 +1,135 @@
-"""The forward pass of `CytoVAE`, as plain functions of its tensors.
+"""The forward pass of `CytoVAE`, from its state dict, and that of a fitted one in NumPy."""
 
-Training passes the module's own parameters. Inference passes stored tensors, without scvi-tools.
-"""
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
-from typing import Self
+from typing import Any
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
 
 # Fixed in scvi-tools' layers.
 BATCH_NORM_EPS = 1e-3
 VARIANCE_EPS = 1e-4
 DECODER_EPS = 1e-6
-ENCODER_HEADS = ["z_encoder.mean_encoder", "z_encoder.var_encoder"]
-DECODER_HEADS = ["decoder.px_param1_decoder", "decoder.px_param2_decoder"]
-# Ten times stock's, since our schedule is short and the running statistics must keep up.
-BATCH_NORM_MOMENTUM = 0.1
+ENCODER, DECODER = "z_encoder.encoder", "decoder.px_decoder"
+MEAN, LOG_VARIANCE = "z_encoder.mean_encoder", "z_encoder.var_encoder"
+FIRST, SECOND = "decoder.px_param1_decoder", "decoder.px_param2_decoder"
+NORM_PARTS = ("running_mean", "running_var", "weight", "bias")
+EVERY = slice(None)
+Columns = np.ndarray | slice
 
 
-@dataclass(frozen=True)
-class Layer:
-    weight: Tensor
-    bias: Tensor
-    norm: tuple[Tensor, Tensor, Tensor, Tensor] | None
-    """Running mean, running variance, scale and shift."""
-
-    def __call__(self, x: Tensor, condition: Tensor, training: bool) -> Tensor:
-        """`condition` has a row per cell, or one row for all of them."""
-        weight, bias, width = self.weight, self.bias, x.shape[1]
-        if extra := weight.shape[1] - width:
-            if len(condition) == 1:
-                weight, bias = weight[:, :width], bias + weight[:, width:] @ condition[0, -extra:]
-            else:
-                x = torch.cat([x, condition[:, -extra:]], dim=1)
-        x = functional.linear(x, weight, bias)
-        if self.norm:
-            x = functional.batch_norm(x, *self.norm, training, BATCH_NORM_MOMENTUM, BATCH_NORM_EPS)
-        return x.relu_()
-
-    def folded(self) -> Self:
-        """The same layer with its batch norm worked into the weights."""
-        if not self.norm:
-            return self
-        mean, variance, scale, shift = self.norm
-        gain = scale * (variance + BATCH_NORM_EPS).rsqrt()
-        return type(self)(self.weight * gain[:, None], (self.bias - mean) * gain + shift, None)
+def layer_name(side: str, index: int) -> str:
+    return f"{side}.fc_layers.Layer {index}"
 
 
-def _layers(tensors: Mapping[str, Tensor], prefix: str) -> list[Layer]:
-    names = (f"{prefix}.fc_layers.Layer {index}" for index in count())
-    return [
-        Layer(
-            tensors[f"{name}.0.weight"],
-            tensors[f"{name}.0.bias"],
-            (
-                tensors[f"{name}.1.running_mean"],
-                tensors[f"{name}.1.running_var"],
-                tensors[f"{name}.1.weight"],
-                tensors[f"{name}.1.bias"],
-            ),
-        )
-        for name in takewhile(lambda name: f"{name}.0.weight" in tensors, names)
-    ]
+def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """Column by column in memory, where NumPy adds a bias or picks markers several times faster."""
+    product = (weight @ x.T).T
+    product += bias
+    return product
 
 
-def _dropout(x: Tensor, rate: float) -> Tensor:
-    # Four 16-bit draws from each random word: torch's own dropout takes a third of a CPU step.
-    words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
-    draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
-    return x * (draws >= round(rate * 2**16) - 2**15).to(x.dtype).div_(1 - rate)
+def softplus(x: np.ndarray) -> np.ndarray:
+    # np.logaddexp is ten times slower.
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-@dataclass(frozen=True)
-class Network:
-    tensors: Mapping[str, Tensor]
-    likelihood: str
-    dropout: float
-    encoder: list[Layer]
-    decoder: list[Layer]
+class Network(ABC):
+    """What training, in torch, and inference, in NumPy, have in common."""
 
-    @classmethod
-    def of(cls, tensors: Mapping[str, Tensor], likelihood: str, dropout: float = 0) -> Self:
-        """From a `CytoVAE`'s state dict."""
-        sides = _layers(tensors, "z_encoder.encoder"), _layers(tensors, "decoder.px_decoder")
-        return cls(tensors, likelihood, dropout, *sides)
+    def __init__(self, tensors: Mapping[str, Any], likelihood: str) -> None:
+        self.tensors, self.likelihood = tensors, likelihood
 
-    def folded(self) -> Self:
-        """A faster equal, for inference only."""
-        return replace(
-            self,
-            encoder=[layer.folded() for layer in self.encoder],
-            decoder=[layer.folded() for layer in self.decoder],
-        )
+    def layers(self, side: str) -> Iterator[str]:
+        names = (layer_name(side, index) for index in count())
+        return takewhile(lambda name: f"{name}.0.weight" in self.tensors, names)
 
-    def _heads(self, names: list[str], x: Tensor, columns: Tensor | None = None) -> list[Tensor]:
-        """Several output layers as one matrix product."""
-        parts = [[self.tensors[f"{name}.{part}"] for name in names] for part in ("weight", "bias")]
-        if columns is not None:
-            parts = [[tensor[columns] for tensor in tensors] for tensors in parts]
-        outputs = functional.linear(x, *map(torch.cat, parts)).chunk(len(names), dim=1)
-        return [output.contiguous() for output in outputs]
+    @abstractmethod
+    def hidden(self, side: str, x: Any, condition: Any) -> Any:
+        """The last hidden layer of the encoder or the decoder."""
 
-    def encode(self, x: Tensor, condition: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+    @abstractmethod
+    def head(self, name: str, hidden: Any) -> Any: ...
+
+    @abstractmethod
+    def _exp(self, x: Any) -> Any: ...
+
+    @abstractmethod
+    def _softplus(self, x: Any) -> Any: ...
+
+    def variance(self, hidden: Any) -> Any:
+        return self._exp(self.head(LOG_VARIANCE, hidden)) + VARIANCE_EPS
+
+    def encode(self, x: Any, condition: Any) -> tuple[Any, Any]:
         """The posterior's mean and variance, from the encoded markers."""
-        for layer in self.encoder:
-            x = layer(x, condition, training)
-            if training and self.dropout:
-                x = _dropout(x, self.dropout)
-        mean, log_variance = self._heads(ENCODER_HEADS, x)
-        return mean, log_variance.exp() + VARIANCE_EPS
+        hidden = self.hidden(ENCODER, x, condition)
+        return self.head(MEAN, hidden), self.variance(hidden)
 
-    def _decoder_features(self, z: Tensor, condition: Tensor, training: bool) -> Tensor:
-        for layer in self.decoder:
-            z = layer(z, condition, training)
-        return z
-
-    def decode(
-        self, z: Tensor, condition: Tensor, training: bool = False, columns: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def decode(self, z: Any, condition: Any) -> tuple[Any, Any]:
         """The likelihood's parameters: mean and deviation, or Beta's two concentrations."""
-        features = self._decoder_features(z, condition, training)
-        first, second = self._heads(DECODER_HEADS, features, columns)
+        hidden = self.hidden(DECODER, z, condition)
+        first, second = self.head(FIRST, hidden), self.head(SECOND, hidden)
         if self.likelihood == "beta":
-            first = functional.softplus(first) + DECODER_EPS
-        return first, functional.softplus(second) + DECODER_EPS
+            first = self._softplus(first) + DECODER_EPS
+        return first, self._softplus(second) + DECODER_EPS
 
-    def decode_mean(self, z: Tensor, condition: Tensor, columns: Tensor | None = None) -> Tensor:
-        return self.average_mean(z, [(condition, 1)], columns)
+
+class FittedNetwork(Network):
+    """With batch norm worked into the weights. A `condition` is one row, for all the cells."""
+
+    _exp, _softplus = staticmethod(np.exp), staticmethod(softplus)
+
+    def __init__(self, tensors: Mapping[str, np.ndarray], likelihood: str) -> None:
+        super().__init__(tensors, likelihood)
+        sides = (ENCODER, DECODER)
+        self._folded = {side: list(map(self._fold, self.layers(side))) for side in sides}
+
+    def _fold(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        weight, bias = (self.tensors[f"{name}.0.{part}"] for part in ("weight", "bias"))
+        mean, variance, scale, shift = (self.tensors[f"{name}.1.{part}"] for part in NORM_PARTS)
+        gain = scale / np.sqrt(variance + BATCH_NORM_EPS)
+        return weight * gain[:, None], (bias - mean) * gain + shift
+
+    def hidden(self, side: str, x: np.ndarray, condition: np.ndarray) -> np.ndarray:
+        for weight, bias in self._folded[side]:
+            own, given = weight[:, : x.shape[1]], weight[:, x.shape[1] :]
+            x = linear(x, own, bias + given @ condition[len(condition) - given.shape[1] :])
+            np.maximum(x, 0, out=x)
+        return x
+
+    def head(self, name: str, hidden: np.ndarray, columns: Columns = EVERY) -> np.ndarray:
+        return linear(hidden, *(self.tensors[f"{name}.{x}"][columns] for x in ("weight", "bias")))
+
+    def decode_mean(self, z: np.ndarray, condition: np.ndarray) -> np.ndarray:
+        return self.average_mean(z, [(condition, 1)])
 
     def average_mean(
-        self, z: Tensor, shares: Sequence[tuple[Tensor, float]], columns: Tensor | None = None
-    ) -> Tensor:
+        self, z: np.ndarray, shares: Sequence[tuple[np.ndarray, float]], columns: Columns = EVERY
+    ) -> np.ndarray:
         """The likelihood's mean, averaged over conditions with shares that sum to 1."""
         is_linear = self.likelihood == "normal"
 
-        def term(condition: Tensor) -> Tensor:
+        def term(condition: np.ndarray, share: float) -> np.ndarray:
             if is_linear:
-                return self._decoder_features(z, condition, training=False)
-            first, second = self.decode(z, condition, columns=columns)
-            return first / (first + second)
+                found = self.hidden(DECODER, z, condition)
+            else:
+                first, second = self.decode(z, condition)
+                found = (first / (first + second))[:, columns]
+            return np.multiply(found, share, out=found)
 
-        total = term(shares[0][0]) * shares[0][1]
-        for condition, share in shares[1:]:
-            total.add_(term(condition), alpha=share)
+        total = term(*shares[0])
+        for pair in shares[1:]:
+            total += term(*pair)
         # A linear head needs one pass, over the average of its inputs.
-        return self._heads(DECODER_HEADS[:1], total, columns)[0] if is_linear else total
+        return self.head(FIRST, total, columns) if is_linear else total
 
-    def distribution(self, first: Tensor, second: Tensor) -> torch.distributions.Distribution:
-        """The likelihood with the parameters that `decode` gave."""
-        family = {"normal": torch.distributions.Normal, "beta": torch.distributions.Beta}
-        return family[self.likelihood](first, second, validate_args=False)
+    def decode_sd(self, z: np.ndarray, condition: np.ndarray) -> np.ndarray:
+        first, second = self.decode(z, condition)
+        if self.likelihood == "normal":
+            return second
+        return np.sqrt(first * second / (first + second + 1)) / (first + second)
+
+    def sample(self, z: np.ndarray, condition: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        draw = rng.normal if self.likelihood == "normal" else rng.beta
+        return draw(*self.decode(z, condition)).astype(np.float32)

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
+from anndata import AnnData
 from torch import Tensor
 
+from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.network import Network
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
@@ -31,6 +34,30 @@ class CellTensors:
     """A code for each combination of group and categorical covariates."""
     label_boost: Tensor | None
     """Added to the prior's logits; all zero for a cell without a label."""
+
+    @classmethod
+    def of(cls, cells: AnnData, inputs: ModelInputs, device: torch.device) -> Self:
+        def put(array: np.ndarray) -> Tensor:
+            return torch.as_tensor(array, device=device)
+
+        layout, scaled = inputs.layout, inputs.scaled(cells)
+        measured = ~np.isnan(scaled)
+        conditions, condition = layout.conditions(cells.obs)
+        levels = np.unique(conditions[:, len(layout.continuous) :], axis=0, return_inverse=True)[1]
+        boost = None
+        if layout.labels:
+            is_label = layout.label_codes(cells.obs)[:, None] == np.arange(len(layout.labels))
+            boost = put(is_label).float() * inputs.recipe.model.label_weight
+        return cls(
+            values=put(np.where(measured, scaled, np.float32(0.5))),
+            measured=None if measured.all() else put(measured).float(),
+            encoded=None if all(layout.encoded) else put(np.flatnonzero(layout.encoded)),
+            conditions=put(conditions),
+            condition=put(condition),
+            group=put(layout.group_codes(cells.obs)),
+            stratum=put(levels[condition]),
+            label_boost=boost,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -78,23 +105,21 @@ def _kl(
     return -component_log_densities(network, z, boost).logsumexp(dim=1).mean() - entropy
 
 
-def elbo_terms(
-    network: Network, cells: CellTensors, training: bool, noise_floor: float = 0
-) -> Terms:
+def elbo_terms(network: Network, cells: CellTensors, noise_floor: float = 0) -> Terms:
     """The negative ELBO's two terms, from one draw of the latent.
 
     With `noise_floor` the Normal likelihood is its expectation over that much added noise, so that
     values tied at zero cannot drive a deviation to zero.
     """
     x, condition = cells.values, cells.conditions.index_select(0, cells.condition)
-    mean, variance = network.encode(cells.seen, condition, training)
+    mean, variance = network.encode(cells.seen, condition)
     z = torch.addcmul(mean, variance.sqrt(), torch.randn_like(mean))
-    first, second = network.decode(z, condition, training)
+    first, second = network.decode(z, condition)
     if network.likelihood == "normal":
         squares = (x - first).square() + noise_floor**2
         surprise = torch.addcdiv(second.log() + HALF_LOG_TAU, squares, second.square(), value=0.5)
     else:
-        surprise = -network.distribution(first, second).log_prob(x)
+        surprise = -torch.distributions.Beta(first, second, validate_args=False).log_prob(x)
     if cells.measured is not None:
         surprise = surprise * cells.measured
     kl = _kl(network, mean, variance, z, cells.label_boost)

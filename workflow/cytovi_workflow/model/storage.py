@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.core.errors import WorkflowError
@@ -20,7 +18,7 @@ from cytovi_workflow.model.scaling import Scaler
 FORMAT_VERSION = 2
 DESCRIPTION, ARRAYS, CURVE = "model.json", "tensors.npz", "training.tsv"
 CORRECTION = "correction:"
-TensorSets = dict[str, dict[str, Tensor]]
+TensorSets = dict[str, dict[str, np.ndarray]]
 
 
 def write(folder: Path, inputs: ModelInputs, curve: pd.DataFrame, tensors: TensorSets) -> None:
@@ -32,7 +30,7 @@ def write(folder: Path, inputs: ModelInputs, curve: pd.DataFrame, tensors: Tenso
     }
     (folder / DESCRIPTION).write_text(json.dumps(description))
     arrays = {
-        f"{part}:{name}": tensor.cpu().numpy()
+        f"{part}:{name}": tensor
         for part, named in tensors.items()
         for name, tensor in named.items()
     }
@@ -42,7 +40,7 @@ def write(folder: Path, inputs: ModelInputs, curve: pd.DataFrame, tensors: Tenso
     curve.to_csv(folder / CURVE, sep="\t", index=False)
 
 
-def read(folder: Path, device: torch.device | str) -> tuple[ModelInputs, pd.DataFrame, TensorSets]:
+def read(folder: Path) -> tuple[ModelInputs, pd.DataFrame, TensorSets]:
     if not (folder / DESCRIPTION).is_file():
         raise WorkflowError(f"{folder} is not a stored model: it has no {DESCRIPTION}.")
     description = json.loads((folder / DESCRIPTION).read_text())
@@ -62,5 +60,5 @@ def read(folder: Path, device: torch.device | str) -> tuple[ModelInputs, pd.Data
     tensors: TensorSets = defaultdict(dict)
     for key, array in arrays.items():
         part, name = key.split(":")
-        tensors[part][name] = torch.as_tensor(array, device=device)
+        tensors[part][name] = array
     return inputs, pd.read_csv(folder / CURVE, sep="\t"), tensors

@@ -21,6 +21,7 @@ from cytovi_workflow.model.objective import CellTensors, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
 from cytovi_workflow.model.rigidity import MarkerSpace, Rigidity
 from cytovi_workflow.model.scaling import scale
+from cytovi_workflow.model.trainable import TrainableNetwork, initial_tensors
 
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
@@ -75,7 +76,7 @@ def _penalties(inputs: ModelInputs, cells: CellTensors, latent_size: int) -> nn.
 
 
 def _refuse_collapse(network: Network, held_out: CellTensors) -> None:
-    terms = elbo_terms(network, held_out, training=False)
+    terms = elbo_terms(network, held_out)
     signal = float((terms.mean.var(dim=0) / terms.variance.mean(dim=0)).sum())
     if not signal > 0.1:
         raise WorkflowError(
@@ -86,16 +87,20 @@ def _refuse_collapse(network: Network, held_out: CellTensors) -> None:
 
 
 def train(
-    module: nn.Module, cells: CellTensors, inputs: ModelInputs, checkpoint: Path | None = None
-) -> pd.DataFrame:
-    """Fit `module` in place, on the device that it and `cells` are on. Returns the curve."""
+    cells: CellTensors, inputs: ModelInputs, checkpoint: Path | None = None
+) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    """A fitted state dict and its curve, from the device that `cells` are on."""
     recipe, layout = inputs.recipe, inputs.layout
     device, settings = cells.values.device, recipe.training
-    tensors = module.state_dict(keep_vars=True)
-    network = Network.of(tensors, recipe.model.likelihood, recipe.model.dropout)
-    # Batches start alike in the encoder: random offsets can leave one stranded.
-    network.encoder[0].weight.detach()[:, cells.seen.shape[1] :] = 0
-    penalties = _penalties(inputs, cells, len(tensors["z_encoder.mean_encoder.bias"]))
+    tensors = {
+        name: x.detach().to(device).requires_grad_(x.requires_grad)
+        for name, x in initial_tensors(inputs).items()
+    }
+    network, judged = (
+        TrainableNetwork(tensors, recipe.model.likelihood, recipe.model.dropout, training=training)
+        for training in (True, False)
+    )
+    penalties = _penalties(inputs, cells, inputs.latent_size)
     fit_rows, held_rows = split(len(cells), device)
     held_out, minibatches = cells[held_rows], Minibatches(fit_rows, cells)
     steps, batch_size = schedule(recipe, cells)
@@ -103,7 +108,7 @@ def train(
 
     def loss_at(progress: float) -> Tensor:
         batch = cells[minibatches.draw(batch_size)]
-        terms = elbo_terms(network, batch, training=True, noise_floor=settings.noise_floor)
+        terms = elbo_terms(network, batch, noise_floor=settings.noise_floor)
         warmth = min(1, progress / KL_WARM_UP_SHARE)
         loss = terms.reconstruction + warmth * settings.kl_weight * terms.kl
         return sum((penalty(terms, batch, progress) for penalty in penalties), loss)
@@ -112,7 +117,7 @@ def train(
 
     @torch.no_grad()
     def report(step: int) -> dict[str, float]:
-        terms = elbo_terms(network, held_out, training=False)
+        terms = elbo_terms(judged, held_out)
         elbo = -float(terms.reconstruction + terms.kl)
         log.info("Step %d of %d: held-out ELBO %.2f", step, steps, elbo)
         return {
@@ -128,8 +133,9 @@ def train(
         fit = f"{recipe.model_dump_json()} {layout.model_dump_json()} {steps} {batch_size} {device}"
         digest = hashlib.sha256(fit.encode() + cells.values.cpu().numpy().tobytes()).hexdigest()
         resume = Checkpoint(checkpoint, digest, tensors | penalties.state_dict(keep_vars=True))
-    parameters = [*module.parameters(), *penalties.parameters()]
+    parameters = [*(x for x in tensors.values() if x.requires_grad), *penalties.parameters()]
     curve = optimise(parameters, loss_at, steps, settings.learning_rate, report, resume)
     with torch.no_grad():
-        _refuse_collapse(network, held_out)
-    return pd.DataFrame(curve)
+        _refuse_collapse(judged, held_out)
+    fitted = {name: x.detach().cpu().numpy().copy() for name, x in tensors.items()}
+    return fitted, pd.DataFrame(curve)

@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pandas as pd
-import torch
 from anndata import AnnData
 
 from cytovi_workflow.config.mapping import Mapping
@@ -19,7 +18,6 @@ from cytovi_workflow.model.correction.curves import Curves
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import TAPER
 from cytovi_workflow.model.correction.signal import Signal
-from cytovi_workflow.model.device import reproducible
 from cytovi_workflow.model.layout import Group, Layout
 from cytovi_workflow.model.scaling import Scaler
 from cytovi_workflow.reference.atlas import Atlas
@@ -183,22 +181,21 @@ def adapt(
     adapting, rng = settings.method == "adapt", np.random.default_rng(seed)
     apart = not adapting and model.inputs.recipe.scaling.by == keys.BATCH
     fitted = []
-    with reproducible(seed, torch.device("cpu")):
-        for code, group in enumerate(layout.groups):
-            rows = np.flatnonzero((codes == code) & ~cells.obs[keys.TOP_UP].to_numpy())
-            curves = scaling_curves(model, group, cells.X[rows, : len(model.layout.markers)], apart)
-            if adapting and len(rows) >= FEWEST_CELLS:
-                rows = rng.permutation(rows)[:MOST_CELLS]
-                values = cells.X[rows, : len(model.layout.markers)]
-                samples = pd.factorize(cells.obs[keys.SAMPLE].iloc[rows])[0]
-                curves |= _adapt_encoded(model, group, values, samples, atlas, seed)
-                known = _known_cells(atlas, along(curves, values)[:, model.layout.encoded], seed)
-                if FEWEST_CELLS <= known.sum() < len(known):
-                    samples = pd.factorize(samples[known])[0]
-                    curves |= _adapt_encoded(model, group, values[known], samples, atlas, seed)
-                counted = is_counted(group.technology, values)
-                curves |= _adapt_others(curves, values, common, atlas, counted)
-            fitted.append(curves)
+    for code, group in enumerate(layout.groups):
+        rows = np.flatnonzero((codes == code) & ~cells.obs[keys.TOP_UP].to_numpy())
+        curves = scaling_curves(model, group, cells.X[rows, : len(model.layout.markers)], apart)
+        if adapting and len(rows) >= FEWEST_CELLS:
+            rows = rng.permutation(rows)[:MOST_CELLS]
+            values = cells.X[rows, : len(model.layout.markers)]
+            samples = pd.factorize(cells.obs[keys.SAMPLE].iloc[rows])[0]
+            curves |= _adapt_encoded(model, group, values, samples, atlas, seed)
+            known = _known_cells(atlas, along(curves, values)[:, model.layout.encoded], seed)
+            if FEWEST_CELLS <= known.sum() < len(known):
+                samples = pd.factorize(samples[known])[0]
+                curves |= _adapt_encoded(model, group, values[known], samples, atlas, seed)
+            counted = is_counted(group.technology, values)
+            curves |= _adapt_others(curves, values, common, atlas, counted)
+        fitted.append(curves)
     # A marker is imputed on the scale that it has in the batch's other panels.
     for group, curves in zip(layout.groups, fitted, strict=True):
         for other, theirs in zip(layout.groups, fitted, strict=True):

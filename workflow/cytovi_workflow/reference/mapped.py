@@ -8,15 +8,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 from anndata import AnnData
 from pydantic import BaseModel
-from torch import Tensor
 
 from cytovi_workflow.config.mapping import Mapping
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
-from cytovi_workflow.model.cohort_model import BLOCK, Block, CohortModel
+from cytovi_workflow.model.cohort_model import Block, CohortModel, in_blocks
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.scaling import Scaler, scale, unscale
 from cytovi_workflow.populations.label_transfer import Labeller, labeller_for
@@ -65,39 +63,35 @@ class CommonModel(CohortModel):
         return cls(inputs, model.tensors, model.curve, model.imputer)
 
     @cached_property
-    def _batches(self) -> np.ndarray:
+    def batches(self) -> np.ndarray:
         return np.zeros(1, dtype=int)
 
-    def _blocks(self, values: np.ndarray, obs: pd.DataFrame | None) -> Iterator[Block]:
-        given = self._put(self.layout.average_condition(np.arange(len(self.layout.groups)))[None])
-        pieces = max(1, -(-len(values) // BLOCK[self.device.type]))
-        for rows in np.array_split(np.arange(len(values)), pieces):
-            yield self._block(rows, 0, given, values[rows])
+    def blocks(self, values: np.ndarray, obs: pd.DataFrame | None) -> Iterator[Block]:
+        given = self.layout.average_condition(np.arange(len(self.layout.groups)))
+        return (self._block(rows, 0, given, values) for rows in in_blocks(len(values)))
 
-    def _corrected(self, block: Block) -> Tensor:
-        lacking = block.scaled.isnan() & self._put(np.array(self.layout.backbone))
-        return (
-            self._common(block.mean).where(lacking, block.scaled) if lacking.any() else block.scaled
-        )
+    def corrected(self, block: Block) -> np.ndarray:
+        if (lacking := np.isnan(block.scaled) & self.layout.backbone).any():
+            return np.where(lacking, self._common(block.mean), block.scaled)
+        return block.scaled
 
-    def _unscaled(self, block: Block, corrected: Tensor) -> np.ndarray:
+    def _unscaled(self, block: Block, corrected: np.ndarray) -> np.ndarray:
         """Measured values exactly, so that zeros stay zeros."""
         return np.where(np.isnan(block.values), super()._unscaled(block, corrected), block.values)
 
-    def _block_layers(self, block: Block, outputs: Outputs) -> dict[str, np.ndarray]:
+    def _block_layers(
+        self, block: Block, outputs: Outputs, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
         """A backbone marker that the encoder does not need may be missing; the decoder fills it."""
-        layers = super()._block_layers(block, outputs)
+        layers = super()._block_layers(block, outputs, rng)
         layers.setdefault(keys.IMPUTED_SD, np.zeros_like(block.values))
         if (lacking := np.isnan(block.values) & self.layout.backbone).any():
             mean, knots = layers[keys.CORRECTED], self.inputs.scaler.common
-            decoded = self.network.decode(block.mean, block.condition)
-            spread = self.network.distribution(*decoded).stddev.cpu().numpy()
+            spread = self.network.decode_sd(block.mean, block.condition)
             low, high = (unscale(scale(mean, knots) + way * spread, knots) for way in (-1, 1))
             filled = {keys.IMPUTED: mean, keys.IMPUTED_SD: (high - low) / 2}
             if outputs.imputed_draw:
-                filled[keys.IMPUTED_DRAW] = (
-                    mean + (high - low) / 2 * torch.randn(mean.shape).numpy()
-                )
+                filled[keys.IMPUTED_DRAW] = rng.normal(mean, (high - low) / 2)
             for name, values in filled.items():
                 layers[name] = np.where(lacking, values, layers[name])
         return layers
@@ -163,9 +157,9 @@ class MappedModel:
         )
 
 
-def load_model(folder: Path, device: torch.device | str = "cpu") -> CohortModel | MappedModel:
+def load_model(folder: Path) -> CohortModel | MappedModel:
     """An analysis's `results/model`, whether it was trained or mapped."""
-    model = CohortModel.load(folder, device)
+    model = CohortModel.load(folder)
     if not (folder / ADAPTATION).is_file():
         return model
     adaptation = Adaptation.model_validate_json((folder / ADAPTATION).read_bytes())

@@ -12,9 +12,10 @@ from cytovi_workflow.model.correction.curves import Curves, column_quantiles
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import Shifts, fit_shifts
 from cytovi_workflow.model.correction.signal import Signal
-from cytovi_workflow.model.layout import Layout
+from cytovi_workflow.model.layout import Layout, rows_by_code
 
-BLOCK = 2048
+# Cells per pass: what stays in the cache. A power of two would make the columns compete for it.
+BLOCK = 1008
 FLAGS = ("counted", "supported")
 COUNTING = ("cytof", "citeseq")
 # Where the technology is not given, values without negatives and with this many zeros are counts.
@@ -96,21 +97,21 @@ class Correction:
         return cls(columns, curves, shifts, plan.support > 1)
 
     def __call__(self, values: np.ndarray, group: int) -> Corrected:
-        """Of one group's cells. NaN stays NaN."""
-        evened = values.astype(np.float32)
-        corrected = evened if self.supported[group] else evened.copy()
-        for start in range(0, len(values) if len(self.columns) else 0, BLOCK):
-            rows = slice(start, start + BLOCK)
-            curved = self.curves(evened[rows].take(self.columns, axis=1), group)
+        """Of a block of one group's cells. NaN stays NaN."""
+        evened = values.astype(np.float32, order="F")
+        corrected = evened if self.supported[group] else evened.copy("K")
+        if len(self.columns):
+            curved = self.curves.of_group(group)(evened[:, self.columns], 0)
             if corrected is not evened:
-                corrected[rows, self.columns] = curved
-            evened[rows, self.columns] = self.shifts(curved, group, self.curves.counted[group])
+                corrected[:, self.columns] = curved
+            evened[:, self.columns] = self.shifts(curved, group, self.curves.counted[group])
         return Corrected(corrected, evened)
 
     def of_groups(self, values: np.ndarray, groups: np.ndarray) -> Corrected:
         both = np.empty((2, *values.shape), dtype=np.float32)
-        for group in np.unique(groups):
-            both[:, groups == group] = self(values[groups == group], group)
+        for group, members in enumerate(rows_by_code(groups)):
+            for rows in np.split(members, range(BLOCK, len(members), BLOCK)):
+                both[0, rows], both[1, rows] = self(values[rows], group)
         return Corrected(*both)
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """A rising curve per batch and marker, and its fit to pairs of values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -61,9 +61,13 @@ class Curves:
     def __call__(self, values: np.ndarray, group: np.ndarray | int) -> np.ndarray:
         """`values` end in markers. `group` is one code, or broadcasts over the other axes."""
         index, way = self._locate(values, group)
-        way *= np.diff(self.moves, append=np.float32(0)).take(index)
-        way += self.moves.take(index)
+        way *= np.diff(self.moves, append=np.float32(0)).ravel()[index]
+        way += self.moves.ravel()[index]
         return way + values * self.gain[group]
+
+    def of_group(self, group: int) -> Self:
+        """As group 0, at a cost that does not grow with the number of groups."""
+        return type(self)(*(getattr(self, x.name)[group : group + 1] for x in fields(self)))
 
     def with_levels(self, levels: np.ndarray) -> Self:
         """The nearest allowed curves: slopes are bounded, outwards from zero or from the middle."""

@@ -56,8 +56,10 @@ class Shifts:
     def __call__(self, values: np.ndarray, group: int, counted: np.ndarray) -> np.ndarray:
         if not self.offsets[group].any():
             return values
-        shares = self.shares(np.where(np.isnan(values), np.float32(0), values), group).T
-        moves = shares @ self.offsets[group] + (shares @ self.stretches[group]) * values
+        filled = values.copy("K")
+        np.copyto(filled, 0, where=np.isnan(values))
+        shares = self.shares(filled, group)
+        moves = (self.offsets[group].T @ shares).T + (self.stretches[group].T @ shares).T * values
         return shifted(values, moves, counted)
 
     @classmethod

@@ -6,7 +6,6 @@ from pathlib import Path
 from cytovi_workflow.analyses.every_event import Applier
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.formats.h5ad_parts import read_with_layers
-from cytovi_workflow.model.device import choose_device
 from cytovi_workflow.populations.catalogue import read_catalogue
 from cytovi_workflow.populations.extending import Extender
 from cytovi_workflow.populations.finding import Populations
@@ -32,7 +31,7 @@ def run(
 ) -> None:
     """`metadata` is the whole cohort's, so that column types agree; ours start at `first`."""
     cohort, sheet = read_with_layers(cells), sheet_table(dict(metadata))
-    fitted = load_model(model, choose_device(device))
+    fitted = load_model(model)
     labeller = fitted.labeller if isinstance(fitted, MappedModel) else labeller_for
     assigner = Populations.model_validate_json(populations.read_bytes()) if populations else None
     extender = Extender(cohort, labeller(cohort, seed), assigner, read_catalogue(cell_types), seed)

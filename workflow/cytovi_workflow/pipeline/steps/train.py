@@ -6,7 +6,7 @@ from anndata import read_h5ad
 
 from cytovi_workflow.config.model import Recipe
 from cytovi_workflow.model.fit import fit
-from cytovi_workflow.model.stock import stock_model
+from cytovi_workflow.model.stock_file import write_stock_file
 
 
 def run(subsample: Path, model: Path, recipe: Recipe) -> None:
@@ -14,6 +14,6 @@ def run(subsample: Path, model: Path, recipe: Recipe) -> None:
     # Not an output: Snakemake would delete it before the next attempt.
     checkpoint = subsample.with_name("training.checkpoint")
     fitted = fit(cells, recipe, checkpoint)
-    stock_model(cells, fitted, recipe).save(str(model))
     fitted.save(model)
+    write_stock_file(model, fitted, cells)
     checkpoint.unlink(missing_ok=True)
