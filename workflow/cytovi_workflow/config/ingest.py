@@ -62,6 +62,8 @@ class Transform(Scale):
     """Of samples with none in the sheet's `technology` column. Default: recognised."""
     by_technology: dict[Technology, Scale] = {}
     """Another method or cofactor for one technology of a mixed cohort."""
+    normalise: bool | None = None
+    """Whether beads even out CyTOF drift first. Default: unless a file is normalised already."""
     check: bool = True
     """Whether preflight refuses a transform that does not suit the values."""
 

@@ -48,6 +48,8 @@ class Config(Settings):
     """A sheet of marker names, roles and cofactors."""
     controls: str | None = None
     """A sheet of single-stained and unstained controls, to unmix or compensate with."""
+    barcodes: str | None = None
+    """A CyTOF barcode key, by which pooled files are split into the sheet's samples."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every random step."""
     preset: Literal["paper"] | None = None

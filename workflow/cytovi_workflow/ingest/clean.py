@@ -32,7 +32,7 @@ def clean(values: np.ndarray, file: PlannedFile, settings: Cleaning, rules: Rule
 
     cleaner = Cleaner(values, file)
     columns = [channel.column for channel in file.markers]
-    blocks = (values[start : start + BLOCK] for start in range(0, len(values), BLOCK))
+    blocks = (values[start : start + BLOCK] for start in range(0, len(values) or 1, BLOCK))
     finite = [
         np.ones(len(block), bool) if block.all() else block[:, columns].all(1)
         for block in map(np.isfinite, blocks)

@@ -16,6 +16,7 @@ from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.cleaning.rules import Rules
 from cytovi_workflow.ingest.compensate import Compensator
 from cytovi_workflow.ingest.controls.matrix import Matrix
+from cytovi_workflow.ingest.record import Normalisation
 from cytovi_workflow.ingest.request import Request
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class SamplePlan(BaseModel):
     """What is done about spillover, in words: `from ...` or `none: ...`."""
     matrix: Matrix | None = None
     """From the controls, if they are used."""
+    normalisation: Normalisation = Normalisation()
     default_cofactor: float = 1
     """Of the instrument, for channels that have none of their own."""
     cleaning: Rules = Rules()

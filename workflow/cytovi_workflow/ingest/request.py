@@ -128,6 +128,9 @@ class Request(BaseModel, frozen=True):
     file: str
     labels: str | None = None
     dataset: str = ""
+    barcodes: str | None = None
+    """The key, if the file is a pool."""
+    barcode: str = ""
     spillover: str | None = None
     """This sample's own matrix, or `none`."""
     panel: str | None = None
@@ -144,7 +147,7 @@ class Request(BaseModel, frozen=True):
         workspace = self.cleaning.workspace and self.cleaning.workspace.file
         matrix = self.spillover or self.compensation.matrix
         paths = [self.file, self.labels, matrix, workspace, self.reference_transforms]
-        paths += [control.file for control in self.controls]
+        paths += [self.barcodes, *(control.file for control in self.controls)]
         return [path for path in paths if path and path not in ("none", *MATRIX_KEYWORDS)]
 
     def once_planned(self) -> Self:
@@ -162,6 +165,7 @@ class IngestSettings(BaseModel, frozen=True):
     compensation: Compensation = Compensation()
     cleaning: Cleaning = Cleaning()
     reference: str | None = None
+    barcodes: str | None = None
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -183,10 +187,14 @@ class IngestSettings(BaseModel, frozen=True):
         gates = [
             gate for gate in self.cleaning.gates if not gate.panels or sample.panel in gate.panels
         ]
+        cells = (cell for name, cell in sample.metadata.items() if column_key(name) == "barcode")
+        barcode = next(cells, sample.name) if self.barcodes else ""
         return Request(
             file=sample.file,
             labels=sample.labels,
             dataset=sample.dataset,
+            barcodes=self.barcodes if barcode else None,
+            barcode=barcode,
             spillover=sample.spillover,
             panel=sample.panel,
             rows=[row.resolved(sample) for row in self._channel_rows if row.concerns(sample)],

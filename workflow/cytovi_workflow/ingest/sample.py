@@ -1,6 +1,8 @@
 """One file to clean, transformed events."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +13,17 @@ from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.clean import BLOCK, clean
 from cytovi_workflow.ingest.compensate import align
 from cytovi_workflow.ingest.labels import read_labels
+from cytovi_workflow.ingest.mass.barcodes import Debarcoded, debarcode
+from cytovi_workflow.ingest.mass.beads import normalise
 from cytovi_workflow.ingest.plan import Opener, PlannedFile, SamplePlan, open_request
 from cytovi_workflow.ingest.planning import spill
 from cytovi_workflow.ingest.planning.cohort import plan_alone
-from cytovi_workflow.ingest.record import Record
+from cytovi_workflow.ingest.record import BeadTrace, Record
 from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.sheets.barcodes import read_key
+
+if TYPE_CHECKING:
+    from cytovi_workflow.ingest.workspace import Gated
 
 
 def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -> np.ndarray:
@@ -39,35 +47,75 @@ def _open(request: Request, plan: SamplePlan, open_file: Opener) -> PlannedFile:
     return file
 
 
+@dataclass
+class Contents:
+    """A whole file, normalised and debarcoded, which all the samples of a pool share."""
+
+    values: np.ndarray
+    gated: "Gated | None"
+    label_names: list[str]
+    label_codes: np.ndarray
+    beads: BeadTrace | None
+    debarcoded: Debarcoded | None = None
+
+
+def _read(file: PlannedFile, request: Request) -> Contents:
+    n_events = file.source.n_events
+    values = file.source.read(0, n_events)
+    gated = file.gating.apply(values) if file.gating else None
+    if request.labels:
+        labels = read_labels(Path(request.labels), n_events)
+    elif gated:
+        labels = gated.label_names, gated.label_codes
+    else:
+        labels = [], np.full(n_events, -1, np.int16)
+    beads = normalise(values, file.channels, file.plan.normalisation)
+    contents = Contents(values, gated, *labels, beads)
+    if request.barcodes:
+        contents.debarcoded = debarcode(values, file.channels, read_key(request.barcodes))
+        contents.debarcoded.pool.file = Path(request.file).name
+    return contents
+
+
+def _read_pool(file: PlannedFile, request: Request, last: dict[str, Contents]) -> Contents:
+    asked = request.model_dump_json(include={"file", "dataset", "labels"})
+    if (asked := f"{asked}{file.plan.normalisation}") not in last:
+        last.clear()
+        last[asked] = _read(file, request)
+    return last[asked]
+
+
 def ingest_sample(
     request: Request,
     plan: SamplePlan | None = None,
     population: np.ndarray | None = None,
     open_file: Opener = open_request,
+    last_pool: dict[str, Contents] | None = None,
 ) -> tuple[Events, Record]:
     """Decode, compensate, clean and transform. `population` lists the only events to keep.
 
     Without its share of a cohort's plan, the sample is planned as a cohort of one.
+    Calls that are given one dict as `last_pool` read a pool once for its samples in a row.
     """
     if plan is None:
         plan = plan_alone(request, open_file)
     file = _open(request, plan, open_file)
-    n_events = file.source.n_events
-    values = file.source.read(0, n_events)
-    gated = file.gating.apply(values) if file.gating else None
-    if request.labels:
-        label_names, label_codes = read_labels(Path(request.labels), n_events)
-    elif gated:
-        label_names, label_codes = gated.label_names, gated.label_codes
+    if request.barcodes:
+        contents = _read_pool(file, request, {} if last_pool is None else last_pool)
     else:
-        label_names, label_codes = [], np.full(n_events, -1, np.int16)
+        contents = _read(file, request)
+    values, gated, debarcoded = contents.values, contents.gated, contents.debarcoded
+    barcode, events = "", np.arange(len(values))
+    if debarcoded:
+        barcode = debarcoded.key.find(request.barcode) or ""
+        values = values[events := debarcoded.rows(barcode)]
 
     cleaner = clean(values, file, request.cleaning, plan.cleaning)
     if gated and gated.population is not None:
-        cleaner.keep_only("workspace population", gated.population)
+        cleaner.keep_only("workspace population", gated.population[events])
     if population is not None:
-        cleaner.keep_only("population", np.isin(np.arange(n_events), population))
-    elif len(cleaner.rows) == 0:
+        cleaner.keep_only("population", np.isin(events, population))
+    elif len(cleaner.rows) == 0 and not debarcoded:
         last = next(step for step in cleaner.steps if step.events_out == 0)
         raise WorkflowError(
             f"No event is left after the step '{last.name}', which got {last.events_in:,}. "
@@ -83,7 +131,11 @@ def ingest_sample(
     )
     record = Record(
         technology=plan.technology,
-        events_in_file=n_events,
+        events_in_file=len(events),
+        normalisation=plan.normalisation,
+        beads=contents.beads,
+        barcode=barcode,
+        pool=debarcoded.pool if debarcoded else None,
         compensation=plan.compensation,
         matrix=plan.matrix,
         channels=plan.channels,
@@ -92,4 +144,5 @@ def ingest_sample(
         notes=file.notes,
     )
     kept = _transformed(values, rows, plan.markers)
-    return Events(header, kept, rows, label_names, label_codes[rows]), record
+    event = events[rows]
+    return Events(header, kept, event, contents.label_names, contents.label_codes[event]), record

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 Description = dict[str, Any]
+BEAD_LEVELS = "beads"
+"""In a description: by kind of bead, the level that the counts were first normalised to."""
 KNOTS = 1 << 14
 FLOWJO_CHANNELS = 4096
 
@@ -88,5 +90,6 @@ def invert(values: np.ndarray, transform: Description) -> np.ndarray:
 
 
 def describe(transform: Description) -> str:
-    settings = ", ".join(f"{key} {value:g}" for key, value in transform.items() if key != "method")
+    shown = [key for key in transform if key not in ("method", BEAD_LEVELS)]
+    settings = ", ".join(f"{key} {transform[key]:g}" for key in shown)
     return f"{transform['method']} ({settings})" if settings else str(transform["method"])

@@ -24,7 +24,7 @@ from cytovi_workflow.ingest.problems import refuse, scope_problems, sheet_proble
 from cytovi_workflow.ingest.qc import step_table
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.request import IngestSettings, marker_classes
-from cytovi_workflow.ingest.sample import ingest_sample
+from cytovi_workflow.ingest.sample import Contents, ingest_sample
 from cytovi_workflow.pp._cohort import (
     as_cohort,
     as_sample,
@@ -59,14 +59,18 @@ def ingest_cohort(samples: Sequence[Sample], config: Config, open_file: Opener) 
         [*sheet_problems(samples, config.model), *scope_problems(samples, settings), *plan.problems]
     )
     log.info(summarise(plan.samples))
-    events, records, by_note = [], {}, defaultdict(list)
-    for name, request in requests.items():
+    ingested, by_note = {}, defaultdict(list)
+    pool: dict[str, Contents] = {}
+    for name, request in sorted(requests.items(), key=lambda item: item[1].file):
         try:
-            kept, records[name] = ingest_sample(request, plan.samples[name], open_file=open_file)
+            ingested[name] = ingest_sample(request, plan.samples[name], None, open_file, pool)
         except WorkflowError as error:
             raise WorkflowError(f"Sample '{name}': {error}") from None
-        events.append(kept)
-        for note in records[name].notes:
+    pool.clear()
+    events = [ingested[name][0] for name in requests]
+    records = {name: ingested[name][1] for name in requests}
+    for name, record in records.items():
+        for note in record.notes:
             by_note[note].append(name)
     for note, names in by_note.items():
         warnings.warn(f"{some(names, 3)}: {note}", stacklevel=3)

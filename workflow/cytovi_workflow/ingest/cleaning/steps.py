@@ -12,10 +12,10 @@ from cytovi_workflow.ingest.cleaning.debris import ANOTHER_TYPE, Scatter
 from cytovi_workflow.ingest.cleaning.pulses import pulse_excess
 from cytovi_workflow.ingest.cleaning.rules import Rules
 from cytovi_workflow.ingest.cleaning.signals import quantile, thinned
+from cytovi_workflow.ingest.mass.beads import bead_likeness
 from cytovi_workflow.ingest.plan import PlannedFile
 
 MOST_UNSTABLE = 0.4
-BEAD_COUNTS = 100
 VIABILITY_COFACTOR_CYTOF = 10
 LARGEST_TRANSFORMED = 16
 GAUSSIAN = re.compile("center|offset|width|residual", re.IGNORECASE)
@@ -78,16 +78,10 @@ def beads(cleaner: Cleaner, rules: Rules) -> None:
             _, bound = viability.live_and_bound(signal, least_share=0.15)
             cleaner.remove("beads", signal > bound, signal, "bead dye, arcsinh", (-2, 8))
         return
-    by_mass = {channel.mass: channel for channel in file.channels}
-    if 140 not in by_mass:
-        return
-    # All EQ beads hold cerium and lutetium. Where cerium tags an antibody, ask for more.
-    masses = [140, 151, 153, 165, 175] if by_mass[140].role == "marker" else [140, 175]
-    signals = [cleaner.column(by_mass[mass]) for mass in masses if mass in by_mass]
-    if len(signals) >= len(masses) - 1:
-        weakest = np.min(signals, axis=0)
-        axis = "weakest bead metal, arcsinh(x / 5)"
-        cleaner.remove("beads", weakest > BEAD_COUNTS, np.arcsinh(weakest / 5), axis, (0, 8))
+    if (signal := bead_likeness(cleaner.values, file.channels)) is not None:
+        signal = np.arcsinh(10 * signal[cleaner.rows])
+        axis = "weakest bead metal, arcsinh of tenths of the bound"
+        cleaner.remove("beads", signal > np.arcsinh(10), signal, axis, (0, 6))
 
 
 def dna(cleaner: Cleaner, rules: Rules) -> None:

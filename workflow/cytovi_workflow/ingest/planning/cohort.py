@@ -12,6 +12,7 @@ from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.channels import assign_channels, find_channel, row_problems
 from cytovi_workflow.ingest.cleaning.decide import decide
 from cytovi_workflow.ingest.labels import read_labels
+from cytovi_workflow.ingest.mass import barcodes, baseline
 from cytovi_workflow.ingest.plan import CohortPlan, Opener, PlannedFile, SamplePlan, open_request
 from cytovi_workflow.ingest.planning import contents, scale, spill, technology, transforms
 from cytovi_workflow.ingest.request import Request
@@ -45,6 +46,7 @@ class _Planner:
         self.guesses: dict[str, technology.Guess] = {}
         self.spreads: dict[str, scale.Spread] = {}
         self.evidence: dict[str, spill.Evidence] = {}
+        self.beads: dict[str, baseline.Seen] = {}
         self.matched_rows: set[str] = set()
         self.fixed_markers: set[str] = set()
         self.is_gated = False
@@ -79,16 +81,21 @@ class _Planner:
         channels, matched = assign_channels(source.detectors, source.stains, request.rows)
         self.matched_rows |= matched
         file = PlannedFile(source, SamplePlan(channels=channels, notes=list(source.notes)))
+        barcode = ""
+        if request.barcodes and request.barcodes not in absent:
+            barcode = barcodes.check_pool(source.preview, channels, request)
         contents.leave_out_empty(file)
         if not file.markers:
             raise WorkflowError("None of its channels is a marker. Name them in the marker sheet.")
         self.plans[name] = file.plan
-        described = repr((source.n_events, source.stains)).encode()
+        described = repr((source.n_events, source.stains)).encode() + barcode.encode()
         self.content[name] = hashlib.sha256(described + source.preview.tobytes()).digest()
         stated = request.transform.technology
         self.guesses[name] = technology.Guess(stated, True) if stated else technology.guess(file)
         file.plan.technology = self.guesses[name].technology
         self.spreads[name] = scale.Spread.of(file)
+        if file.technology == "cytof":
+            self.beads[name] = baseline.survey(file)
         with self._noting(name):
             technology.refuse_raw_spectra(file)
         if request.labels and request.labels not in absent:
@@ -148,7 +155,10 @@ class _Planner:
     def _cohort_problems(self) -> Iterator[str]:
         for names in _grouped(self.content, self.content.__getitem__):
             if len(names) > 1:
-                yield f"Samples {some(names)} are the same file twice, or copies of one file."
+                is_pool = self.plans[names[0]].with_role("barcode")
+                hint = " A pool needs its key as `barcodes`, and another barcode for each sample."
+                twice = f"Samples {some(names)} are the same file twice, or copies of one file."
+                yield twice + hint * bool(is_pool)
         if all(request.transform.check for request in self.requests.values()):
             yield from scale.mixture_problems(self.plans)
         rows = dict.fromkeys(row for request in self.requests.values() for row in request.rows)
@@ -182,6 +192,7 @@ class _Planner:
             fits = transforms.fit_examples(self._examples(names))
             fitted.append(([plans[name] for name in names], *fits))
         transforms.set_cofactors(fitted, self.fixed_markers)
+        baseline.settle(plans, self.requests, self.beads, self._file)
 
         for group in groups:
             for names in _grouped(group, lambda name: tuple(c.role for c in plans[name].channels)):

@@ -47,6 +47,10 @@ def _lines(plans: list[SamplePlan]) -> Iterator[str]:
     if others:
         listed = "; ".join(f"{_listed(own, 12)} ({role})" for role, own in sorted(others.items()))
         yield f"not markers: {listed}"
+    for done, count in Counter(plan.normalisation for plan in plans).items():
+        if done.beads or done.reason:
+            how = f"by {done.beads} beads" if done.level else f"none, since {done.reason}"
+            yield f"normalisation: {how} ({_files(count)})"
     ways = Counter(plan.compensation.replace("none:", "none,") for plan in plans)
     counted = [f"{way} ({_files(count)})" for way, count in ways.most_common(5)]
     yield f"compensation: {'; '.join(counted if len(ways) > 1 else ways)}"

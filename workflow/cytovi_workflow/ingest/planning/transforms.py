@@ -13,7 +13,7 @@ from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
 from cytovi_workflow.ingest.planning import cofactors
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.ingest.transforms import Description
+from cytovi_workflow.ingest.transforms import BEAD_LEVELS, Description
 
 Fits = dict[str, list[cofactors.Fit]]
 """By marker key, each example file's likelihood under every cofactor."""
@@ -24,7 +24,7 @@ OPEN = {"method": "arcsinh"}
 def _inherited(path: str, technology: str) -> dict[str, Description]:
     stored = json.loads(Path(path).read_text("utf-8"))
     return {
-        marker_key(name): transform
+        marker_key(name): {key: own for key, own in transform.items() if key != BEAD_LEVELS}
         for name, transform in stored.items()
         if transform.pop("technology", technology) == technology
     }

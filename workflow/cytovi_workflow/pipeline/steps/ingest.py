@@ -20,7 +20,7 @@ from cytovi_workflow.core.workers import in_processes
 from cytovi_workflow.formats.store import read_stamp, write_events
 from cytovi_workflow.ingest.plan import CohortPlan, SamplePlan
 from cytovi_workflow.ingest.request import Request
-from cytovi_workflow.ingest.sample import ingest_sample
+from cytovi_workflow.ingest.sample import Contents, ingest_sample
 from cytovi_workflow.pipeline.written import given_stamp
 
 log = logging.getLogger(__name__)
@@ -56,9 +56,10 @@ def ingest_file(tasks: list[Task]) -> None:
     """Store the samples of one file. Each store appears whole, or not at all."""
     file = tasks[0].request.file
     checksum = _checksum(file)
+    pool: dict[str, Contents] = {}
     for task in tasks:
         population = np.load(task.population) if task.population else None
-        kept, record = ingest_sample(task.request, task.plan, population)
+        kept, record = ingest_sample(task.request, task.plan, population, last_pool=pool)
         kept.header.sha256 = checksum
         partial = task.store.with_name(f".{uuid.uuid4().hex}.h5")
         try:

@@ -1,0 +1,1 @@
+"""What only mass cytometry needs: beads, barcodes and spillover between masses."""
