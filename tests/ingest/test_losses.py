@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from cytovi_workflow.config.differential import Comparison
-from cytovi_workflow.ingest.cleaning.losses import compared_groups
+from cytovi_workflow.ingest.qc import step_table
 from cytovi_workflow.ingest.record import Loss, Record, Step
+from cytovi_workflow.pipeline.steps import unequal_losses
+from cytovi_workflow.report.contents import INDEX, Contents
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.input_losses import describe_losses
 from cytovi_workflow.sheets.samples import Sample
+from cytovi_workflow.sheets.tables import write_table
 
 SHEET = {"arm": list("aaaabbbbcccc"), "sex": list("fm") * 6, "age": list(map(str, range(30, 42)))}
 SAMPLES = [
@@ -25,8 +28,11 @@ def cautions(tmp_path, shares, by_marker=lambda n: {}, step="dead", **comparison
         )
     comparisons = {"q": Comparison(**comparison)} if comparison else {}
     section = Section(tmp_path, "")
-    describe_losses(section, records, compared_groups(SAMPLES, comparisons))
-    return section.contents.cautions
+    describe_losses(section, records)
+    write_table(step_table(records), tmp_path / "cleaning.tsv")
+    unequal_losses.run(tmp_path, SAMPLES, comparisons, tmp_path)
+    between = Contents.model_validate_json((tmp_path / INDEX).read_bytes())
+    return between.cautions + section.contents.cautions
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pandas as pd
 
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.pipeline.steps import ingest, qc
-from cytovi_workflow.sheets.samples import Sample
 from instruments import float_file, flow_events
 
 
@@ -26,13 +25,7 @@ def test_every_event_and_channel_is_accounted_for_however_odd_the_file(tmp_path)
         task = ingest.Task(request=request, store=tmp_path / f"{name}.h5", population=population)
         ingest.ingest_file([task])
     stores = [tmp_path / f"{name}.h5" for name in files]
-    qc.run(
-        stores,
-        [Sample(name=n, key=n, stem=n, file=n) for n in files],
-        {},
-        tmp_path / "qc",
-        tmp_path / "section",
-    )
+    qc.run(stores, list(files), tmp_path / "qc", tmp_path / "section")
 
     def table(name):
         return pd.read_csv(tmp_path / "qc" / f"{name}.tsv", sep="\t", index_col="sample")

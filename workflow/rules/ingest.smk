@@ -85,10 +85,33 @@ rule qc:
     resources:
         **needs(2000, 20),
     params:
-        **step("qc", events=EVENTS, samples=SAMPLES, comparisons=CONFIG.comparisons),
+        **step("qc", events=EVENTS, names=[sample.name for sample in SAMPLES]),
     shell:
         "{params.command} {log:q}"
 
 
 TARGETS += ["<results>/qc"]
 SECTIONS += ["<results>/figures/input"]
+
+if CONFIG.comparisons:
+
+    rule unequal_losses:
+        input:
+            qc="<results>/qc",
+        output:
+            section=figures("<results>/figures/input_by_group", "Input"),
+        log:
+            "<logs>/unequal_losses.log",
+        benchmark:
+            "<logs>/benchmarks/unequal_losses.tsv"
+        conda:
+            "../../envs/core.yaml"
+        threads: 1
+        resources:
+            **needs(1000, 10),
+        params:
+            **step("unequal_losses", samples=SAMPLES, comparisons=CONFIG.comparisons),
+        shell:
+            "{params.command} {log:q}"
+
+    SECTIONS += ["<results>/figures/input_by_group"]

@@ -15,7 +15,7 @@ rule merge:
     priority: FIRST
     conda:
         "../../envs/core.yaml"
-    threads: 1
+    threads: 4
     resources:
         **needs(3000, 15 + STORES.gigabytes()),
     params:

@@ -10,7 +10,7 @@ rule provenance:
     input:
         INGESTED,
         named_files=named_files(CONFIG),
-        sample_files=INPUTS.all_files,
+        sample_files=INPUTS.other_files,
     output:
         folder=directory("<results>/provenance"),
     log:
@@ -28,6 +28,7 @@ rule provenance:
             events=EVENTS,
             sources=SOURCES,
             config=CONFIG,
+            memory=f"{WORK}/checksums.json",
             workflow=lambda wildcards: {
                 "cytovi-workflow": workflow_version(),
                 "snakemake": snakemake_version,

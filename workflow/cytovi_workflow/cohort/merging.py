@@ -13,9 +13,17 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.core.sampling import Typical, even_cap, marker_units, rare_rows, uniform_rows
-from cytovi_workflow.formats.store import Events, Header, Stored, read_events, read_header
+from cytovi_workflow.core.workers import in_processes
+from cytovi_workflow.formats.store import (
+    Events,
+    Header,
+    Stored,
+    mapped_events,
+    read_events,
+    read_header,
+)
 
-VALUES_PER_CHUNK = 4_000_000
+VALUES_PER_CHUNK, EVENTS_IN_CACHE = 4_000_000, 4000
 # By default; this keeps every job that holds the subsample under 4 GB.
 MOST_CELLS, MOST_VALUES = 200_000, 30_000_000
 
@@ -65,7 +73,7 @@ def chunks(path: Stored, width: int) -> Iterator[Events]:
 
 
 def _backbone(headers: list[Header], panels: list[str], markers: list[str]) -> np.ndarray:
-    measured = np.array([np.isin(range(len(markers)), columns_of(h, markers)) for h in headers])
+    measured = np.array([np.isin(np.arange(len(markers)), columns_of(h, markers)) for h in headers])
     if not measured.all(axis=0).any():
         listed = {panel: header.markers for panel, header in zip(panels, headers, strict=True)}
         raise WorkflowError(
@@ -76,49 +84,58 @@ def _backbone(headers: list[Header], panels: list[str], markers: list[str]) -> n
     return measured.all(axis=0)
 
 
-def _take(path: Stored, rows: np.ndarray, markers: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
-    """The values, source events and labels of some sorted rows."""
-    values, obs, start = [], [], 0
-    for piece in chunks(path, len(markers)):
-        end = start + len(piece.event)
-        own = rows[(rows >= start) & (rows < end)] - start
-        piece.values = piece.values[own]
-        values.append(widen(piece, markers))
-        labels = np.array([*piece.label_names, None], dtype=object)[piece.label_codes[own]]
-        obs.append(pd.DataFrame({keys.EVENT: piece.event[own], keys.LABEL: labels}))
-        start = end
-    return np.concatenate(values), pd.concat(obs)
-
-
-def _with_rare_rows(
-    path: Stored, drawn: np.ndarray, shared: list[str], rng: np.random.Generator
-) -> np.ndarray:
+def _with_rare_rows(events: Events, drawn: np.ndarray, shared: list[str], seed: int) -> np.ndarray:
     """Rare means rare in this sample: another patient's tumour does not make a cell typical."""
-    typical = _take(path, drawn, shared)[0]
+    own = columns_of(events.header, shared)
+    columns = np.argsort(own)[-len(shared) :]
+    typical = events.values[np.ix_(drawn, columns)]
     spread = marker_units(typical)
-    centres = Typical(typical / spread, int(rng.integers(2**31)))
-    distances, labels = [], []
-    for piece in chunks(path, len(read_header(path).markers)):
-        distances.append(centres.distance(widen(piece, shared) / spread))
-        labels.append(piece.label_codes)
-    rare = rare_rows(drawn, np.concatenate(distances), np.concatenate(labels), rng)
+    centres = Typical(typical / spread, seed)
+    blocks = np.array_split(events.values, len(events.values) // EVENTS_IN_CACHE + 1)
+    distances = np.concatenate([centres.distance(b.take(columns, 1) / spread) for b in blocks])
+    rare = rare_rows(drawn, distances, events.label_codes, np.random.default_rng(seed))
     return np.union1d(drawn, rare)
 
 
-def balanced_rows(
-    paths: Sequence[Stored], shared: list[str], markers: int, total: int | None, seed: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Per sample, its rows in the subsample, and which of them were added for being rare."""
-    rng, sizes = np.random.default_rng(seed), [read_header(path).n_events for path in paths]
+def balanced_draws(
+    paths: Sequence[Stored],
+    sizes: list[int],
+    shared: list[str],
+    markers: int,
+    total: int | None,
+    seed: int,
+    workers: int = 1,
+) -> Iterator[tuple[Events, np.ndarray]]:
+    """Per sample, its events in the subsample, and which of them were added for being rare."""
+    rng = np.random.default_rng(seed)
     cap = even_cap(np.array(sizes), total or min(MOST_CELLS, MOST_VALUES // markers))
-    for path, size in zip(paths, sizes, strict=True):
-        drawn = uniform_rows(size, cap, rng)
-        rows = drawn if size <= cap else _with_rare_rows(path, drawn, shared, rng)
-        yield rows, ~np.isin(rows, drawn)
+    uniform = [
+        (uniform_rows(size, cap, rng), int(rng.integers(2**31)) if size > cap else 0)
+        for size in sizes
+    ]
+
+    def draw(number: int) -> tuple[Events, np.ndarray]:
+        events, (drawn, own_seed) = mapped_events(paths[number]), uniform[number]
+        if sizes[number] <= cap:
+            return events, np.zeros(len(drawn), bool)
+        rows = _with_rare_rows(events, drawn, shared, own_seed)
+        return events.take(rows), ~np.isin(rows, drawn)
+
+    return in_processes(draw, range(len(paths)), workers)
+
+
+def _cell_names(samples: list[str], events: list[np.ndarray]) -> list[str]:
+    return [
+        f"{name}:{row}" for name, rows in zip(samples, events, strict=True) for row in rows.tolist()
+    ]
 
 
 def draw_subsample(
-    paths: Sequence[Stored], members: list[ModelSample], total: int | None, seed: int
+    paths: Sequence[Stored],
+    members: list[ModelSample],
+    total: int | None,
+    seed: int,
+    workers: int = 1,
 ) -> AnnData:
     """A uniform draw from every sample, up to one cap, with its rare cells added on top."""
     everyone = [read_header(path) for path in paths]
@@ -131,26 +148,36 @@ def draw_subsample(
     backbone = _backbone(headers, panels, markers)
     shared = [name for name, kept in zip(markers, backbone, strict=True) if kept]
 
-    draws = balanced_rows(paths, shared, len(markers), total, seed)
-    values, tables = [], []
+    sizes = [header.n_events for header in headers]
+    values, events, labels, is_rare = [], [], [], []
+    label_names: dict[str, int] = {}
+    for own, rare in balanced_draws(paths, sizes, shared, len(markers), total, seed, workers):
+        codes = [label_names.setdefault(name, len(label_names)) for name in own.label_names]
+        values.append(widen(own, markers))
+        events.append(own.event)
+        labels.append(np.array([*codes, -1], np.int32)[own.label_codes])
+        is_rare.append(rare)
+    label = pd.Categorical.from_codes(np.concatenate(labels), pd.Index(label_names, dtype=object))
+    label = label.remove_unused_categories()
+    columns = {keys.EVENT: np.concatenate(events)}
+    if len(label.categories):
+        columns[keys.LABEL] = label.reorder_categories(sorted(label.categories))
+    columns[keys.TOP_UP] = np.concatenate(is_rare)
+
+    described = []
     transforms: dict[str, dict[str, object]] = {}
-    for path, member, header, panel in zip(paths, members, headers, panels, strict=True):
-        rows, is_rare = next(draws)
-        wide, table = _take(path, rows, markers)
-        described = {keys.SAMPLE: member.name, keys.BATCH: member.batch, keys.PANEL: panel}
-        described |= {keys.TECHNOLOGY: header.technology}
-        table[keys.TOP_UP] = is_rare
-        values.append(wide)
-        tables.append(table.assign(**member.covariates | described))
+    for member, header, panel in zip(members, headers, panels, strict=True):
+        place = {keys.SAMPLE: member.name, keys.BATCH: member.batch, keys.PANEL: panel}
+        described.append(member.covariates | place | {keys.TECHNOLOGY: header.technology})
         names = [markers[column] for column in columns_of(header, markers)]
         transforms.setdefault(panel, {}).update(zip(names, header.transforms, strict=True))
-    obs = pd.concat(tables)
-    obs.index = (obs[keys.SAMPLE] + ":" + obs[keys.EVENT].astype(str)).to_numpy()
-    if obs[keys.LABEL].isna().all():
-        del obs[keys.LABEL]
+    sample = np.repeat(np.arange(len(members)), list(map(len, events)))
+    for name, cells in pd.DataFrame(described).items():
+        columns[name] = pd.Categorical(cells).take(sample)
+    index = _cell_names([member.name for member in members], events)
     return AnnData(
         np.concatenate(values),
-        obs=obs.astype(dict.fromkeys(obs.select_dtypes(object), "category")),
+        obs=pd.DataFrame(columns, index),
         var=pd.DataFrame({keys.BACKBONE: backbone}, index=markers),
         uns={"transforms": json.dumps(transforms)},
     )

@@ -11,8 +11,10 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.memory import Workers, peak_megabytes
 
 _work: Callable[[int], Any]
+_inherited_megabytes: float
 
 
 def _start_worker(work: Callable[[int], Any]) -> None:
@@ -22,13 +24,13 @@ def _start_worker(work: Callable[[int], Any]) -> None:
         job.join()
         os._exit(1)
 
-    global _work
-    _work = work
+    global _work, _inherited_megabytes
+    _work, _inherited_megabytes = work, peak_megabytes()
     threading.Thread(target=end_with_the_job, daemon=True).start()
 
 
-def _work_on(number: int) -> Any:
-    return _work(number)
+def _work_on(number: int) -> tuple[Any, int, float]:
+    return _work(number), os.getpid(), peak_megabytes() - _inherited_megabytes
 
 
 def in_processes[Item, Result](
@@ -39,11 +41,15 @@ def in_processes[Item, Result](
         yield from map(function, items)
         return
     context, work = multiprocessing.get_context("fork"), lambda number: function(items[number])
+    held: dict[int, float] = {}
     with (
         threadpool_limits(1),
         ProcessPoolExecutor(workers, context, _start_worker, (work,)) as pool,
     ):
         try:
-            yield from pool.map(_work_on, range(len(items)))
+            for result, worker, megabytes in pool.map(_work_on, range(len(items))):
+                held[worker] = megabytes
+                Workers.megabytes = max(Workers.megabytes, sum(held.values()))
+                yield result
         except BrokenProcessPool:
             raise WorkflowError("A worker was killed, most likely for lack of memory.") from None

@@ -1,8 +1,9 @@
 """One sample's clean, transformed events on disk: what ingest hands to every later step."""
 
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -32,6 +33,10 @@ class Events:
     label_codes: np.ndarray
     """Index into `label_names`, or -1 for an event without a label."""
 
+    def take(self, rows: np.ndarray | slice) -> Self:
+        parts = {name: getattr(self, name)[rows] for name in ("values", "event", "label_codes")}
+        return replace(self, **parts)
+
 
 Stored = Path | Events
 """A sample's events: on disk in the workflow, in memory in a notebook."""
@@ -41,12 +46,15 @@ def write_events(path: Path, events: Events, record: str = "", stamp: str = "") 
     """`record` is the JSON of what ingest did, and `stamp` tells what it did that to."""
     with h5py.File(path, "w") as file:
         file.attrs["stamp"] = stamp
-        file["record"] = record
+        file["record"] = np.void(zlib.compress(record.encode(), 1))
         file["header"] = events.header.model_dump_json()
         file["values"] = events.values.astype(np.float32, copy=False)
         file["event"] = events.event.astype(np.uint32)
         file["label_names"] = np.array(events.label_names, dtype=h5py.string_dtype())
-        file["label_codes"] = events.label_codes.astype(np.int16)
+        # Until it is written, a dataset takes no room.
+        codes = file.create_dataset("label_codes", len(events.event), np.int16, fillvalue=-1)
+        if events.label_names:
+            codes[:] = events.label_codes
 
 
 def read_stamp(path: Path) -> str | None:
@@ -67,19 +75,33 @@ def read_header(path: Stored) -> Header:
 
 def read_record(path: Path) -> bytes:
     with h5py.File(path) as file:
-        return bytes(file["record"][()])
+        return zlib.decompress(file["record"][()])
+
+
+def mapped_events(path: Stored) -> Events:
+    """A sample whose values stay on disk until they are indexed."""
+    if isinstance(path, Events):
+        return path
+    with h5py.File(path) as file:
+        values = file["values"]
+        if values.size:
+            values = np.memmap(path, values.dtype, "r", values.id.get_offset(), values.shape)
+        return _events(file, np.asarray(values), slice(None))
+
+
+def _events(file: h5py.File, values: np.ndarray, rows: slice) -> Events:
+    return Events(
+        header=Header.model_validate_json(file["header"][()]),
+        values=values,
+        event=file["event"][rows],
+        label_names=list(file["label_names"].asstr()[()]),
+        label_codes=file["label_codes"][rows],
+    )
 
 
 def read_events(path: Stored, rows: slice = slice(None)) -> Events:
     """Read a sample, or a range of its events."""
     if isinstance(path, Events):
-        parts = {name: getattr(path, name)[rows] for name in ("values", "event", "label_codes")}
-        return replace(path, **parts)
+        return path.take(rows)
     with h5py.File(path) as file:
-        return Events(
-            header=Header.model_validate_json(file["header"][()]),
-            values=file["values"][rows],
-            event=file["event"][rows],
-            label_names=list(file["label_names"].asstr()[()]),
-            label_codes=file["label_codes"][rows],
-        )
+        return _events(file, file["values"][rows], rows)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytovi_workflow.core.markers import marker_key
-from cytovi_workflow.formats.store import read_events, read_header
+from cytovi_workflow.formats.store import mapped_events
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.record import Record
 
@@ -79,9 +79,8 @@ def pool_markers(paths: list[Path]) -> Pooled:
     parts: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     first: dict[tuple[str, str], tuple[str, transforms.Description]] = {}
     for path in paths:
-        header = read_header(path)
-        stride = header.n_events // max(POOLED_EVENTS // len(paths), 100) + 1
-        values = read_events(path, slice(None, None, stride)).values
+        header, values = (events := mapped_events(path)).header, events.values
+        values = values[:: len(values) // max(POOLED_EVENTS // len(paths), 100) + 1].copy()
         for marker, transform, column in zip(
             header.markers, header.transforms, values.T, strict=True
         ):

@@ -18,14 +18,10 @@ from cytovi_workflow.config.root import Config
 from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.software import software_of
+from cytovi_workflow.pipeline.written import file_state
 from cytovi_workflow.sheets.samples import Sample
 
 PLANS = Path(".snakemake/plans")
-
-
-def _stamps(paths: Iterable[str]) -> list[tuple[int, int, int]]:
-    found = (Path(path).stat() for path in paths)
-    return [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in found]
 
 
 class CohortInputs:
@@ -63,6 +59,11 @@ class CohortInputs:
     def all_files(self, wildcards: Any = None) -> list[str]:
         return self._present(path for one in self.requests.values() for path in one.paths)
 
+    def other_files(self, wildcards: Any) -> list[str]:
+        """Those whose checksums ingest does not take."""
+        read = set(map(self.source, self.samples))
+        return [path for path in self.all_files() if path not in read]
+
     def _request(self, sample: Sample) -> Request:
         request = self.settings.request(sample).once_planned()
         return request.model_copy(update={"file": self.source(sample)})
@@ -98,7 +99,9 @@ class CohortInputs:
         stored = json.loads(self.store.read_bytes()) if self.store.is_file() else {}
         if stored and not self.is_main_process:
             return stored
-        given = to_json([self.requests, _stamps(self.all_files()), software_of("plan")])
+        given = to_json(
+            [self.requests, list(map(file_state, self.all_files())), software_of("plan")]
+        )
         stamp = hashlib.sha256(given).hexdigest()
         if stored.get("stamp") != stamp:
             from cytovi_workflow.ingest.planning.cohort import plan_cohort

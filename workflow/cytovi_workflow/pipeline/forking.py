@@ -21,9 +21,9 @@ from typing import Any
 # In the order of need. Importing them must start no GPU, no thread pool and no JAX, which a fork
 # would break, and must change no library's settings. Any other step is imported by its own job.
 SHARED_STEPS = [
-    *("ingest", "merge", "embed", "qc", "benchmark_imputation", "annotate", "apply"),
+    *("ingest", "merge", "train", "embed", "qc", "benchmark_imputation", "annotate", "apply"),
     *("summarise_samples", "abundance_scores", "compare", "sample_view", "describe_populations"),
-    *("overview", "build_reference", "cohort", "report"),
+    *("unequal_losses", "overview", "build_reference", "cohort", "report"),
 ]
 MESSAGE_BYTES = 1 << 16
 SUCCESS = b"done"

@@ -33,6 +33,17 @@ def given_stamp(file: str) -> str:
     return f"{stamp(path, GIVEN_END_BYTES)} {int(status.st_mtime) * is_large}"
 
 
+def checksum(file: str | Path) -> str:
+    with Path(file).open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def file_state(file: str) -> str:
+    """Changes with every write, and takes no reading. A copy has another."""
+    status = Path(file).stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def files_in(output: Path) -> list[Path]:
     if output.is_dir():
         return [folder / name for folder, _, names in output.walk() for name in names]

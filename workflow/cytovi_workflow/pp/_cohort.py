@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cytovi_workflow.cohort.merging import balanced_rows
+from cytovi_workflow.cohort.merging import balanced_draws
 from cytovi_workflow.cohort.model_sample import model_samples
 from cytovi_workflow.config.root import Config, load_config
 from cytovi_workflow.core import keys
@@ -226,8 +226,10 @@ def subsample_of(cells: AnnData, total: int | None, seed: int) -> tuple[np.ndarr
         )
         for rows in members
     ]
-    draws = list(balanced_rows(samples, shared, cells.n_vars, total, seed))
-    rows = np.concatenate([own[drawn] for own, (drawn, _) in zip(members, draws, strict=True)])
+    draws = list(
+        balanced_draws(samples, list(map(len, members)), shared, cells.n_vars, total, seed)
+    )
+    rows = np.concatenate([drawn.event for drawn, _ in draws])
     subsample = cells[rows].copy()
     subsample.obs[keys.TOP_UP] |= np.concatenate([is_rare for _, is_rare in draws])
     return rows, subsample

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 # As in a paper's methods: the data, the model, what was found with it, and benchmarks last.
-FIRST = ["cohort", "input", "mapping", "training", "correction", "populations"]
+FIRST = ["cohort", "input", "input_by_group", "mapping", "training", "correction", "populations"]
 
 
 def in_reading_order(folders: Iterable[str]) -> list[str]:

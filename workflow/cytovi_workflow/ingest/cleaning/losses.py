@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import f_oneway
+from scipy.special import fdtrc
 
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.ingest.cleaning.viability import DEAD_GAP
-from cytovi_workflow.ingest.qc import Records, step_table
+from cytovi_workflow.ingest.qc import Records
 from cytovi_workflow.ingest.record import Loss
 from cytovi_workflow.sheets.samples import Sample
 
@@ -52,9 +52,17 @@ def compared_groups(samples: Sequence[Sample], comparisons: Mapping[str, Compari
     return found
 
 
-def between_groups(records: Records, groups: Groups) -> pd.DataFrame:
-    """The steps that removed more of one compared group than of another."""
-    steps = step_table(records).query("step not in @SELECTIONS")
+def _anova(values: pd.Series, group: pd.Series) -> float:
+    """The p-value of a one-way analysis of variance. scipy.stats takes half a second to import."""
+    means, levels = values.groupby(group).transform("mean"), group.nunique()
+    between = np.square(means - values.mean()).sum() / (levels - 1)
+    within = np.square(values - means).sum() / (len(values) - levels)
+    return float(fdtrc(levels - 1, len(values) - levels, between / max(within, 1e-30)))
+
+
+def between_groups(steps: pd.DataFrame, groups: Groups) -> pd.DataFrame:
+    """The steps that removed more of one compared group than of another, from `step_table`."""
+    steps = steps[~steps["step"].isin(SELECTIONS)].copy()
     steps["share"] = steps["removed"] / steps["events_in"].clip(lower=1)
     shares = steps.pivot_table("share", "sample", "step", fill_value=0, sort=False)
     found = []
@@ -64,7 +72,7 @@ def between_groups(records: Records, groups: Groups) -> pd.DataFrame:
             means = by_group.mean()
             gap = means.max() - means.min()
             if SMALL_GAP <= gap < LARGE_GAP and len(group) > len(means):
-                differs = f_oneway(*(values for _, values in by_group)).pvalue < 0.05
+                differs = _anova(shares.loc[group.index, step], group) < 0.05
             else:
                 differs = gap >= LARGE_GAP
             if differs:
@@ -81,7 +89,7 @@ def on_populations(records: Records) -> pd.DataFrame:
     """
     counts = pd.DataFrame(
         [
-            (step.name, marker, name, *loss.model_dump().values())
+            (step.name, marker, name, *vars(loss).values())
             for name, record in records.items()
             for step in record.steps
             for marker, loss in step.by_marker.items()

@@ -19,9 +19,10 @@ def run(
     settings: Subsample,
     model: Model | None,
     seed: int,
+    threads: int = 1,
 ) -> None:
     """There is no `model` under `reference:`, whose encoder needs its markers, failed or not."""
-    cells = draw_subsample(events, members, settings.cells, seed)
+    cells = draw_subsample(events, members, settings.cells, seed, threads)
     if model:
         cells = without_failed_stains(cells, model, seed)
     shared = cells.var[keys.BACKBONE].sum()

@@ -1,6 +1,6 @@
 """Record what an analysis was run on and with."""
 
-import hashlib
+import json
 import platform
 from collections import Counter
 from collections.abc import Iterable
@@ -13,12 +13,17 @@ import yaml
 
 from cytovi_workflow.config.reading import texts_in, with_texts
 from cytovi_workflow.formats.store import read_header
+from cytovi_workflow.pipeline.written import checksum, file_state, write_json
 from cytovi_workflow.sheets.tables import write_table
 
 
-def checksum(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def checksums(files: list[str], memory: Path) -> list[str]:
+    """Every edit of a sheet reruns this step, which so remembers those of unchanged files."""
+    known = json.loads(memory.read_bytes()) if memory.is_file() else {}
+    states = [f"{file} {file_state(file)}" for file in files]
+    found = [known.get(state) or checksum(file) for file, state in zip(files, states, strict=True)]
+    write_json(memory, dict(zip(states, found, strict=True)))
+    return found
 
 
 def without_the_machine(files: Iterable[str]) -> dict[str, str]:
@@ -50,6 +55,7 @@ def run(
     sources: list[tuple[str, str]],
     config: dict[str, Any],
     workflow: dict[str, str],
+    memory: Path,
 ) -> None:
     """`sources` has each sample's name and file; ingest took its checksum as it read it."""
     own = [file for _, file in sources]
@@ -68,7 +74,10 @@ def run(
         (name, published(file), read_header(store).sha256)
         for (name, file), store in zip(sources, events, strict=True)
     ]
-    inputs += [("", published(path), checksum(path)) for path in other_files]
+    inputs += [
+        ("", *pair)
+        for pair in zip(map(published, other_files), checksums(other_files, memory), strict=True)
+    ]
     write_table(pd.DataFrame(inputs, columns=["sample", "file", "sha256"]), folder / "inputs.tsv")
 
     installed = {package.name: package.version for package in distributions()}

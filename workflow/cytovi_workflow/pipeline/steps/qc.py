@@ -4,28 +4,24 @@ from pathlib import Path
 
 import pandas as pd
 
-from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.formats.store import read_record
 from cytovi_workflow.ingest import qc
-from cytovi_workflow.ingest.cleaning.losses import compared_groups
 from cytovi_workflow.ingest.planning.cofactors import CONSTANTS
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input as summary
 from cytovi_workflow.report.sections import input_figures as figures
 from cytovi_workflow.report.sections.input_losses import describe_losses
-from cytovi_workflow.sheets.samples import Sample, file_name
+from cytovi_workflow.sheets.samples import file_name
 from cytovi_workflow.sheets.tables import write_table
 
 
 def run(
     events: list[Path],
-    samples: list[Sample],
-    comparisons: dict[str, Comparison],
+    names: list[str],
     tables: Path,
     section: Path,
 ) -> None:
-    names = [sample.name for sample in samples]
     records = {
         name: Record.model_validate_json(read_record(path))
         for name, path in zip(names, events, strict=True)
@@ -55,7 +51,7 @@ def run(
     with Section(section, "Input and cleaning") as page:
         summary.describe_channels(page, records)
         summary.describe_cleaning(page, records)
-        describe_losses(page, records, compared_groups(samples, comparisons))
+        describe_losses(page, records)
         if len(gates):
             write_table(gates, tables / "gates.tsv")
             summary.describe_gates(page, gates, names)

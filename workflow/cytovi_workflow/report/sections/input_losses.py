@@ -1,5 +1,7 @@
 """The summary's sentences on cleaning that could change an answer."""
 
+import pandas as pd
+
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.ingest.cleaning import losses
 from cytovi_workflow.ingest.qc import Records
@@ -8,8 +10,8 @@ from cytovi_workflow.report.section import Section
 MOST_MARKERS = 3
 
 
-def describe_losses(section: Section, records: Records, groups: losses.Groups) -> None:
-    unequal = losses.between_groups(records, groups)
+def describe_unequal_losses(section: Section, steps: pd.DataFrame, groups: losses.Groups) -> None:
+    unequal = losses.between_groups(steps, groups)
     for row in unequal.drop_duplicates(["step", "column", "most", "least"]).to_dict("records"):
         section.caution(
             f"The cleaning step '{row['step']}' removed {row['most_share']:.1%} of the events "
@@ -18,7 +20,11 @@ def describe_losses(section: Section, records: Records, groups: losses.Groups) -
         )
     if len(unequal):
         section.table("unequal_losses", unequal, "Steps whose losses differ between groups.")
+    else:
+        section.note("No cleaning step removed clearly more of one compared group than of another.")
 
+
+def describe_losses(section: Section, records: Records) -> None:
     chosen = losses.on_populations(records)
     chosen = chosen[~chosen["step"].str.startswith(("gate on", *losses.SELECTIONS))]
     for step, rows in chosen.groupby("step", sort=False):
