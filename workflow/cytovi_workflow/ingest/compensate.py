@@ -111,9 +111,9 @@ def from_table(path: Path) -> Spillover:
             f"{path} is not a square matrix: it has {len(rows)} rows and {len(names)} full columns."
         )
     for cells in columns.values():
-        labels = [_key(split_name(cell)[0]) for cell in cells]
-        if sorted(labels) == sorted(map(_key, names)):
-            matrix = matrix[[labels.index(_key(name)) for name in names]]
+        labels = [detector_key(split_name(cell)[0]) for cell in cells]
+        if sorted(labels) == sorted(map(detector_key, names)):
+            matrix = matrix[[labels.index(detector_key(name)) for name in names]]
             break
     diagonal = np.diag(matrix)
     if not (np.allclose(diagonal, 1, rtol=0.01) or np.allclose(diagonal, 100, rtol=0.01)):
@@ -124,7 +124,7 @@ def from_table(path: Path) -> Spillover:
     return Spillover(names, matrix / (100 if diagonal[0] > 2 else 1), path.name)
 
 
-def _key(detector: str) -> str:
+def detector_key(detector: str) -> str:
     """FlowJo and R replace the punctuation in detectors' names."""
     return re.sub(r"[\W_]", "", bare(detector)).casefold()
 
@@ -135,7 +135,7 @@ def find_columns(spillover: Spillover, source: Source) -> list[int | None]:
     for name in spillover.detectors:
         hits = [n for n, detector in enumerate(source.detectors) if detector == name]
         for names in (source.detectors, source.stains):
-            hits = hits or [n for n, other in enumerate(names) if _key(other) == _key(name)]
+            hits = hits or [n for n, other in enumerate(names) if detector_key(other) == detector_key(name)]
         columns.append(next((n for n in hits if n not in columns), None))
     return columns
 
