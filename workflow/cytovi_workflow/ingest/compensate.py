@@ -135,7 +135,9 @@ def find_columns(spillover: Spillover, source: Source) -> list[int | None]:
     for name in spillover.detectors:
         hits = [n for n, detector in enumerate(source.detectors) if detector == name]
         for names in (source.detectors, source.stains):
-            hits = hits or [n for n, other in enumerate(names) if detector_key(other) == detector_key(name)]
+            hits = hits or [
+                n for n, other in enumerate(names) if detector_key(other) == detector_key(name)
+            ]
         columns.append(next((n for n in hits if n not in columns), None))
     return columns
 

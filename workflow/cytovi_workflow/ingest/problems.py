@@ -7,7 +7,9 @@ from difflib import get_close_matches
 
 from cytovi_workflow.config.model import Model
 from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.request import SCOPES, IngestSettings
+from cytovi_workflow.sheets.controls import Control, controls_of
 from cytovi_workflow.sheets.samples import Sample
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -54,11 +56,25 @@ def scope_problems(samples: Sequence[Sample], settings: IngestSettings) -> Itera
         ("marker sheet", scope, getattr(row, scope)) for row in settings.rows for scope in SCOPES
     ]
     named += [("gate", "panel", panel) for gate in settings.cleaning.gates for panel in gate.panels]
+    named += [("control", s, getattr(c, s)) for c in settings.controls for s in ("panel", "batch")]
     known = {scope: {sample.columns[scope] for sample in samples} for scope in SCOPES}
     for where, scope, name in dict.fromkeys(named):
         if name and name not in known[scope]:
             hint = nearest(name, known[scope])
             yield f"A {where} names the {scope} '{name}', which is not in the sample sheet{hint}"
+    yield from _lacking_controls(samples, settings.controls)
+
+
+def _lacking_controls(samples: Sequence[Sample], controls: Sequence[Control]) -> Iterator[str]:
+    """Batches without a single stain that other batches of their panel have."""
+    for sample in {(s.panel, s.batch): s for s in samples if not s.spillover}.values():
+        stains = [c for c in controls if c.kind != "unstained" and c.panel in ("", sample.panel)]
+        own = {marker_key(control.marker) for control in controls_of(sample, stains)}
+        if lacking := [c.marker for c in stains if marker_key(c.marker) not in own]:
+            yield (
+                f"Batch '{sample.batch}' has no control for {some(lacking)}. Add it to the sheet, "
+                "or leave the `batch` of another batch's control blank to use that for all."
+            )
 
 
 def refuse(problems: Sequence[str]) -> None:

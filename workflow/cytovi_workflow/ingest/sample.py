@@ -12,6 +12,7 @@ from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.clean import BLOCK, clean
 from cytovi_workflow.ingest.compensate import align
+from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.mass.barcodes import Debarcoded, debarcode
 from cytovi_workflow.ingest.mass.beads import normalise
@@ -38,7 +39,8 @@ def _transformed(values: np.ndarray, rows: np.ndarray, markers: list[Channel]) -
 
 
 def _open(request: Request, plan: SamplePlan, open_file: Opener) -> PlannedFile:
-    file = PlannedFile(open_file(request), plan.model_copy(update={"notes": list(plan.notes)}))
+    source = seen_through(plan.matrix, open_file(request))
+    file = PlannedFile(source, plan.model_copy(update={"notes": list(plan.notes)}))
     if file.source.detectors != [channel.detector for channel in plan.channels]:
         raise WorkflowError("Its channels have changed since preflight. Run again.")
     file.gating = spill.find_gating(file, request)

@@ -10,8 +10,8 @@ import numpy as np
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.source import Source
-from cytovi_workflow.ingest import compensate
 from cytovi_workflow.ingest.channels import COPIES, Channel, assign_channels, select
+from cytovi_workflow.ingest.compensate import detector_key, from_keywords
 from cytovi_workflow.ingest.controls import estimating, faults
 from cytovi_workflow.ingest.controls.estimating import Measured
 from cytovi_workflow.ingest.controls.faults import Fault
@@ -57,8 +57,8 @@ def _own_detector(control: Control, channels: Sequence[Channel]) -> int | None:
     columns = [channel.column for channel in channels]
     names = [control.fluorochrome, control.marker] if control.kind == "single_stain" else []
     for name in filter(None, [control.channel] if control.channel else names):
-        key = compensate.detector_key(name)
-        hits = [c for c in channels if compensate.detector_key(c.detector) in (key, key + "a")]
+        key = detector_key(name)
+        hits = [c for c in channels if {key, key + "a"} & set(map(detector_key, c.spellings))]
         if hits := hits or select(channels, name):
             return columns.index(hits[0].column)
     if control.channel:
@@ -90,7 +90,7 @@ def _name_surrogates(matrix: Matrix, raw: np.ndarray) -> Iterator[Fault]:
 def _from_header(source: Source, detectors: list[str]) -> np.ndarray:
     """The instrument's spillover between these detectors; none where it has no matrix."""
     matrix = np.eye(len(detectors))
-    for found in compensate.from_keywords(source)[:1]:
+    for found in from_keywords(source)[:1]:
         theirs = [n for n, name in enumerate(found.detectors) if name in detectors]
         ours = [detectors.index(found.detectors[n]) for n in theirs]
         matrix[np.ix_(ours, ours)] = found.matrix[np.ix_(theirs, theirs)]

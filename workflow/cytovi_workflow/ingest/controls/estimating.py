@@ -136,7 +136,10 @@ def _noise(dyes: Sequence[Dye], spectra: np.ndarray) -> np.ndarray:
     """What each control's dye and the autofluorescence leave unexplained in each detector."""
     left = []
     for dye, own in zip(dyes, spectra, strict=False):
-        signal, known = thinned(dye.measured.tube.signal, 2000), np.vstack([own, spectra[len(dyes) :]])
+        signal, known = (
+            thinned(dye.measured.tube.signal, 2000),
+            np.vstack([own, spectra[len(dyes) :]]),
+        )
         left.append(signal - signal @ np.linalg.pinv(known) @ known)
     residuals = np.concatenate(left)
     scaled = residuals / (spread(residuals) + 1e-9)
@@ -169,7 +172,7 @@ def unmixing_matrix(dyes: list[Dye], blanks: Sequence[Measured], detectors: list
 def spillover_matrix(
     dyes: list[Dye], others: np.ndarray, detectors: list[str], glow: tuple[int, Tube] | None
 ) -> Matrix:
-    """`others` has the rows of detectors without a control; `glow` takes one for autofluorescence."""
+    """`others` has the rows of detectors without a control. `glow` is read in one of those."""
     spectra, markers = others.copy(), [""] * len(detectors)
     for dye in dyes:
         spectra[dye.peak] = (dye.stain.spectrum / dye.stain.spectrum[dye.peak]).clip(0)

@@ -1,5 +1,6 @@
 """What can be wrong with controls. Each fault names its file; a doubt does not stop the run."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -39,10 +40,13 @@ class Fault(NamedTuple):
 def gains(source: Source, detectors: Sequence[str]) -> np.ndarray:
     """NaN where the header has none."""
     found = np.full(len(detectors), np.nan)
+    # The CytoFLEX has keywords of its own: CH6ID is FL4, and CH6GAIN its gain.
+    ids = [key for key in source.keywords if re.fullmatch(r"CH\d+ID", key)]
+    own = {source.keywords[key]: key[:-2] + "GAIN" for key in ids}
     for n, detector in enumerate(detectors):
-        prefix = f"$P{source.detectors.index(detector) + 1}"
+        key = own.get(detector[:-2]) or f"$P{source.detectors.index(detector) + 1}V"
         with suppress(KeyError, ValueError):
-            found[n] = float(source.keywords[prefix + "V"]) or np.nan
+            found[n] = float(source.keywords[key]) or np.nan
     return found
 
 
@@ -132,7 +136,9 @@ def wrong_colours(dyes: Sequence[Dye], detectors: list[str]) -> Iterator[Fault]:
             )
         elif laser:
             placed.append((laser, wavelength, int(lit.argmax()), f"{control.name} ({called})"))
-    for (laser, bluer, first, one), (same, redder, second, other) in combinations(sorted(placed), 2):
+    for (laser, bluer, first, one), (same, redder, second, other) in combinations(
+        sorted(placed), 2
+    ):
         if laser == same and redder - bluer > FURTHEST_OUT_OF_ORDER and first > second:
             yield Fault(
                 f"The control {one} or {other} looks mislabelled: they peak in "
@@ -169,7 +175,7 @@ def second_dyes(dyes: Sequence[Dye], blanks: Sequence[Measured], matrix: Matrix)
         if others := [dyes[n].control.name for n in seen if n != own]:
             text = f"The control {dye.control.name} also holds the dye of {some(others, 3)}."
             yield Fault(text, len(others) < 3)
-    for blank in blanks:
+    for blank in blanks if matrix.unmixes else []:
         signal = thinned(blank.tube.signal, 2000) * matrix.weights
         glow = autofluorescence(signal)
         along = signal @ glow / np.linalg.norm(glow)

@@ -101,7 +101,7 @@ def read_spectra(path: Path, detectors: list[str]) -> Matrix:
         table = [list(column) for column in zip(*table, strict=False) if any(column)]
     header, *rows = table
     columns = {name: n for n, cell in enumerate(header) if (name := detector(cell))}
-    if not columns or header[0] and detector(header[0]):
+    if not columns or (header[0] and detector(header[0])):
         raise WorkflowError(
             f"{path} is not a table of named dyes by this file's detectors, {some(detectors, 3)}."
         )

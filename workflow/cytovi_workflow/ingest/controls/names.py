@@ -52,7 +52,7 @@ class Named(NamedTuple):
 
 def tube_name(source: Source) -> str:
     """As the operator typed it, under Cytek's, BD's, Sony's or Beckman's keyword."""
-    keys = ("TUBENAME", "TUBE NAME", "$SMNO", "TBNM")
+    keys = ("TUBENAME", "TUBE NAME", "TBNM", "$SMNO")
     return next((source.keywords[key] for key in keys if source.keywords.get(key)), "")
 
 
@@ -63,7 +63,9 @@ def read_name(name: str) -> Named:
         return Named(True, "", "", carrier)
     text = FILLER.sub(" ", CARRIER.sub(" ", name)).replace("_", " ")
     dye = max(DYE_IN_NAME.findall(text), key=len, default="")
-    words = [word for word in re.findall(r"[^\s()]+", text.replace(dye or "\0", " ")) if word != "-"]
+    words = [
+        word for word in re.findall(r"[^\s()]+", text.replace(dye or "\0", " ")) if word != "-"
+    ]
     plain = [word for word in words if is_known(word) or role_of_name(word) == "viability"]
     marker = marker_name((plain or words or [""])[-1].strip("-"))
     is_dead = bool(dye) and role_of_name(dye) == "viability" and not plain

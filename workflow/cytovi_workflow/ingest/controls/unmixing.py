@@ -55,7 +55,7 @@ def _unmixed(source: Source, matrix: Matrix) -> Source:
 
 def seen_through(matrix: Matrix | None, source: Source) -> Source:
     """Unmixed. A file that is compensated instead only gains the names that it lacks."""
-    if matrix is None or not matrix.findings and not matrix.unmixes:
+    if matrix is None or (not matrix.findings and not matrix.unmixes):
         return source
     if matrix.unmixes:
         return _unmixed(source, matrix)

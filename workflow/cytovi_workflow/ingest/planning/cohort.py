@@ -9,8 +9,12 @@ from pathlib import Path
 
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import assign_channels, find_channel, row_problems
 from cytovi_workflow.ingest.cleaning.decide import decide
+from cytovi_workflow.ingest.controls.choosing import Matrices
+from cytovi_workflow.ingest.controls.matrix import Matrix
+from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.mass import barcodes, baseline
 from cytovi_workflow.ingest.plan import CohortPlan, Opener, PlannedFile, SamplePlan, open_request
@@ -38,7 +42,9 @@ class _Planner:
 
     def __init__(self, requests: Mapping[str, Request], open_file: Opener) -> None:
         self.requests, self.reads_paths = requests, open_file is open_request
-        self.source = lru_cache(MOST_EXAMPLES)(lambda name: open_file(requests[name]))
+        self.open_file, self.source = open_file, lru_cache(MOST_EXAMPLES)(self._open)
+        self.matrices = Matrices()
+        self.from_controls: dict[str, tuple[Matrix | None, list[str]]] = {}
         self.plans: dict[str, SamplePlan] = {}
         self.by_problem: dict[str, list[str]] = defaultdict(list)
         self.absent: dict[str, set[str]] = {}
@@ -62,6 +68,12 @@ class _Planner:
         for name, problem in problems.items():
             self.by_problem[problem].append(name)
 
+    def _open(self, name: str) -> Source:
+        source = self.open_file(self.requests[name])
+        if name not in self.from_controls:
+            self.from_controls[name] = self.matrices.of(self.requests[name], source)
+        return seen_through(self.from_controls[name][0], source)
+
     def _file(self, name: str) -> PlannedFile:
         file = PlannedFile(self.source(name), self.plans[name])
         if name in self.evidence and file.plan.compensates:
@@ -75,12 +87,18 @@ class _Planner:
             self.by_problem[_missing(Path(path))].append(name)
         if self.reads_paths and not request.file:
             raise WorkflowError("The column 'file' is blank.")
-        if {request.file, request.reference_transforms} & absent:
+        if absent & {
+            request.file,
+            request.reference_transforms,
+            *(c.file for c in request.controls),
+        }:
             return
         source = self.source(name)
         channels, matched = assign_channels(source.detectors, source.stains, request.rows)
         self.matched_rows |= matched
-        file = PlannedFile(source, SamplePlan(channels=channels, notes=list(source.notes)))
+        matrix, notes = self.from_controls[name]
+        plan = SamplePlan(channels=channels, matrix=matrix, notes=source.notes + notes)
+        file = PlannedFile(source, plan)
         barcode = ""
         if request.barcodes and request.barcodes not in absent:
             barcode = barcodes.check_pool(source.preview, channels, request)

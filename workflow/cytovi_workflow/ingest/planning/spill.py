@@ -87,6 +87,8 @@ def find_matrix(file: PlannedFile, request: Request) -> compensate.Spillover | N
 def _choose(file: PlannedFile, request: Request) -> compensate.Spillover | str:
     """The matrix that the header and the settings point to, or why there is none."""
     is_automatic = request.compensation.source == "auto" and not request.spillover
+    if (matrix := file.plan.matrix) and matrix.unmixes:
+        return f"unmixed with {matrix.origin}"
     if (request.spillover or request.compensation.source) == "none":
         return "none: switched off"
     if any(bare(detector) != detector for detector in file.source.detectors):
@@ -109,7 +111,9 @@ def propose(file: PlannedFile, request: Request) -> Evidence | None:
     if isinstance(spillover, str):
         file.plan.compensation = spillover
         return None
-    is_asked_for = not spillover.is_embedded or request.compensation.source != "auto"
+    # Controls are in the sheet for the whole cohort, some of which may be compensated already.
+    is_found = spillover.is_embedded or (file.plan.is_fluorescence and file.plan.matrix)
+    is_asked_for = not is_found or request.compensation.source != "auto"
     columns = set(compensate.find_columns(spillover, file.source))
     if done := [c.name for c in file.antibodies if not c.is_raw and c.column in columns]:
         if (
@@ -168,12 +172,14 @@ def settle(
         is_applied = overall if verdict is None else verdict
         for name in names if is_applied else done:
             plan = plans[name]
-            finding = f"The values lack the spill that {plan.compensation[5:]} predicts"
+            finding = f"The values lack the spill that {plan.compensation[5:]} predict"
+            finding += "s" * (plan.matrix is None)
             if is_applied and not is_asked_for:
                 plan.compensation = "none: the values are already compensated"
+                key = "compensation.matrix" if plan.matrix else "compensation.source: file"
                 plan.notes.append(
                     f"{finding}, so they were taken as already compensated. "
-                    "`compensation.source: file` applies the matrix anyway."
+                    f"`{key}` applies the matrix anyway."
                 )
             else:
                 plan.notes.append(f"{finding}. It was applied: were they already compensated?")

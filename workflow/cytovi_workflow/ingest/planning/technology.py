@@ -8,6 +8,7 @@ import numpy as np
 
 from cytovi_workflow.config.ingest import Technology
 from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.plan import PlannedFile
 from cytovi_workflow.ingest.planning.scale import LARGEST_TRANSFORMED
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
@@ -20,8 +21,10 @@ SPECTRAL_CYTOMETER = re.compile(
 )
 # Cytek's V7-A, BD's B3 (535)-A and Sony's 405CH12-A, but not a filter such as B515-A.
 SPECTRAL_DETECTOR = re.compile(
-    r"(?:(?:UV|V|B|YG?|I?R) ?|\[?\d{3}(?:nm)?\]?[ _-]?CH ?|CH ?)\d\d?(?![\d/]).*", re.IGNORECASE
+    r"(?:(?:UV?|V|B|YG?|I?R) ?|\[?\d{3}(?:nm)?\]?[ _-]?CH ?|CH ?)\d\d?(?![\d/]).*", re.IGNORECASE
 )
+# The Opteon's and the Symphony A5 SE's B515-A, and the Xenith's FL07-A.
+FILTER_DETECTOR = re.compile(r"(?:(?:UV|V|B|YG?|I?R) ?[3-8]\d\d|FL\d\d)(?:-[AHW])?", re.IGNORECASE)
 FEWEST_SPECTRAL_DETECTORS, MOST_CONVENTIONAL_DETECTORS = 14, 30
 
 
@@ -75,15 +78,29 @@ def settle(guesses: Mapping[str, Guess]) -> dict[str, Technology]:
     return {name: found.technology for name, found in guesses.items()}
 
 
-def refuse_raw_spectra(file: PlannedFile) -> None:
-    raw = {
-        channel.column
-        for channel in file.channels
-        if SPECTRAL_DETECTOR.fullmatch(channel.detector) and channel.pulse[1] != "W"
-    }
-    detectors = {file.channels[column].pulse[0] for column in raw}
+def raw_spectra(file: PlannedFile, or_filters: bool = False) -> list[Channel]:
+    """A spectral cytometer's detectors, if the file has them: their areas, or else heights.
+
+    Detectors that are named after filters may as well be a large conventional instrument's.
+    """
     is_spectral = file.technology == "spectral"
     most = FEWEST_SPECTRAL_DETECTORS - 1 if is_spectral else MOST_CONVENTIONAL_DETECTORS
-    on_raw = sum(channel.column in raw for channel in file.antibodies)
-    if file.plan.is_fluorescence and len(detectors) > most and 2 * on_raw > len(file.antibodies):
-        raise WorkflowError("These are raw spectral detectors. Export unmixed files.")
+    for pattern in [SPECTRAL_DETECTOR] + [FILTER_DETECTOR] * (is_spectral or or_filters):
+        named = [channel for channel in file.channels if pattern.fullmatch(channel.detector)]
+        for feature in ("A", "H", ""):
+            if len(found := [c for c in named if c.pulse[1] == feature]) > most:
+                return found
+        # Unmixed channels can look like filters: V450, R718.
+        most = MOST_CONVENTIONAL_DETECTORS
+    return []
+
+
+def refuse_raw_spectra(file: PlannedFile) -> None:
+    raw = {channel.pulse[0] for channel in raw_spectra(file)}
+    on_raw = sum(channel.pulse[0] in raw for channel in file.antibodies)
+    if file.plan.is_fluorescence and 2 * on_raw > len(file.antibodies):
+        raise WorkflowError(
+            "These are raw spectral detectors. To have them unmixed, name a sheet of single stains "
+            "as `controls`, which `init --controls` drafts, or their spectra as "
+            "`compensation.matrix`. Or export unmixed files."
+        )

@@ -20,6 +20,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.source import open_source
 from cytovi_workflow.formats.store import Header, read_header, read_record
+from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.ingest.transforms import Description
 from cytovi_workflow.sheets.reading import read_sheet
@@ -76,11 +77,13 @@ def run(
     folder.mkdir()
     writers = []
     for results, store, header, source in zip(samples, events, headers, sources, strict=True):
-        channels = Record.model_validate_json(read_record(store)).channels
+        record = Record.model_validate_json(read_record(store))
         copied = [
-            c for c in channels if settings.scatter_and_time and c.role in ("scatter", "time")
+            c
+            for c in record.channels
+            if settings.scatter_and_time and c.role in ("scatter", "time")
         ]
-        original = (open_source(*source), copied) if copied else None
+        original = (seen_through(record.matrix, open_source(*source)), copied) if copied else None
         path = folder / f"{results.stem}.fcs"
         scales = _transforms([header]), elsewhere[header.technology]
         writers.append(export_sample(results, path, settings.layer, *scales, numbers, original))
