@@ -5,16 +5,11 @@ from types import TracebackType
 from typing import Self
 
 import pandas as pd
-import pypdfium2
 from matplotlib.figure import Figure
 
 from cytovi_workflow.report.contents import INDEX, Contents, Item, MethodsText, Topic
-from cytovi_workflow.report.style import plain_log_ticks
+from cytovi_workflow.report.saving import save
 from cytovi_workflow.sheets.tables import write_table
-
-RASTER_DPI = 200
-PNG_DPI = 150
-LONGEST_PNG_SIDE = 4000
 
 
 class Section:
@@ -53,18 +48,7 @@ class Section:
 
     def figure(self, name: str, figure: Figure, source: pd.DataFrame, caption: str) -> None:
         """Save a figure as PDF and PNG, beside the table it was drawn from."""
-        plain_log_ticks(figure)
-        # Left to itself, savefig draws a figure once more just to lay it out.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        pdf = self.folder / f"{name}.pdf"
-        figure.savefig(pdf, dpi=RASTER_DPI, metadata={"CreationDate": None})
-        # Rendering the PDF costs a fraction of a second drawing by matplotlib.
-        dpi = min(PNG_DPI, LONGEST_PNG_SIDE / figure.get_size_inches().max())
-        with pypdfium2.PdfDocument(pdf) as document:
-            picture = document[0].render(scale=dpi / 72).to_pil()
-            picture.save(self.folder / f"{name}.png", compress_level=3, dpi=(dpi, dpi))
+        save(figure, self.folder / f"{name}.pdf", self.folder / f"{name}.png")
         write_table(source, self.folder / f"{name}.tsv")
         self.contents.items.append(
             Item(kind="figure", name=name, caption=caption, rows=len(source))
