@@ -4,18 +4,22 @@ python benchmarks/mass_cytometry.py DATA_FOLDER
 """
 
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 
 from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.config.ingest import Transform
 from cytovi_workflow.formats.source import Source, open_source
 from cytovi_workflow.ingest.channels import assign_channels
 from cytovi_workflow.ingest.mass.barcodes import debarcode
+from cytovi_workflow.ingest.mass.counts import CountCompensator
+from cytovi_workflow.ingest.mass.spillover import spill_matrix
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import ingest_sample
@@ -40,10 +44,16 @@ def channels_of(source: Source) -> list:
     return assign_channels(source.detectors, source.stains)[0]
 
 
-def drift_left(path: Path) -> dict[str, float]:
-    """In %: how far the cells of the worst fifth of a run are from those without the drift."""
+def drift_left(path: Path, events: int | None) -> dict[str, float]:
+    """In %: how far the cells of the worst fifth of a run are from those without the drift.
+
+    With `events`, the run is as long as that, drawn from the file's events with replacement.
+    """
     source = open_source(path)
     raw, channels = source.read(0, source.n_events), channels_of(source)
+    if events:
+        raw = raw[np.random.default_rng(0).integers(len(raw), size=events)]
+        raw[:, 0] = np.arange(events)
     clock = (raw[:, 0] - raw[:, 0].min()) / np.ptp(raw[:, 0])
     is_mass = [channel.mass is not None for channel in channels]
     files = {
@@ -55,9 +65,9 @@ def drift_left(path: Path) -> dict[str, float]:
     plans = plan_cohort(requests, lambda request: files[request.file]).samples
     totals = {}
     for name, request in requests.items():
-        events, _ = ingest_sample(request, plans[name], open_file=lambda own: files[own.file])
-        part = np.minimum(clock[events.event] * PARTS, PARTS - 1).astype(int)
-        totals[name] = np.bincount(part, np.sinh(events.values).sum(1))
+        kept, _ = ingest_sample(request, plans[name], open_file=lambda own: files[own.file])
+        part = np.minimum(clock[kept.event] * PARTS, PARTS - 1).astype(int)
+        totals[name] = np.bincount(part, np.sinh(kept.values).sum(1))
     clean = totals.pop("none")
     return {name: 100 * np.abs(own / clean - 1).max() for name, own in totals.items()}
 
@@ -80,7 +90,7 @@ def pools(folder: Path) -> pd.DataFrame:
         "even": (even, 1, 0),
         "1000-fold unequal": (np.geomspace(1, 1000, 20), 1, 0),
         "15 of 20 absent": (np.arange(20) < 5, 1, 0),
-        "a third as bright": (even, np.r_[0.3, 0.3, 0.3, 0.3, 0.3, 0.3], 0),
+        "a third as bright": (even, 1 / 3, 0),
         "channels 10-fold apart": (even, np.geomspace(0.1, 1, 6), 0),
         "background of 100 counts": (even, 1, 100),
     }
@@ -103,10 +113,49 @@ def pools(folder: Path) -> pd.DataFrame:
     return 100 * pd.DataFrame(rows).T
 
 
+def spill_left(counts: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """In %, stains by other channels: the mean that is left there, over the stain's own."""
+    means = np.array([counts[own == n].mean(0) for n in np.unique(own)])
+    shares = 100 * (means - np.median(means, 0)) / means.max(1, keepdims=True)
+    return shares[shares < 50]
+
+
+def spillover(folder: Path) -> dict[str, float]:
+    """The matrix from half of the control's events, tried on the other half."""
+    source = open_source(folder / "controls/ss_exp.fcs")
+    masses = [channel.mass for channel in channels_of(source)]
+    beads = source.read(0, source.n_events).astype(float)
+    beads = beads[np.sort(beads)[:, -2] < 0.1 * beads.max(1)]
+    fitted, held = beads[::2], beads[1::2]
+    stained = np.flatnonzero(np.bincount(fitted.argmax(1)) >= 30)
+    held = held[np.isin(held.argmax(1), stained)].astype(np.float32)
+    matrix = spill_matrix({masses[n]: fitted[fitted.argmax(1) == n] for n in stained}, masses)
+    compensator = CountCompensator(list(range(len(masses))), matrix)
+    compensator.apply(mended := held.copy())
+
+    raw = open_source(folder / "fcs/mp_cells.fcs").read(0, 5000)
+    cells, start = np.tile(raw, (200, 1)), time.process_time()
+    compensator.apply(cells)
+    ours, start = time.process_time() - start, time.process_time()
+    oracle = np.array([nnls(matrix.T, event)[0] for event in raw])
+    return {
+        "stains": len(stained),
+        "largest spill before, %": spill_left(held, held.argmax(1)).max(),
+        "largest spill after, %": spill_left(mended, held.argmax(1)).max(),
+        "times as fast as scipy": 200 * (time.process_time() - start) / ours,
+        "CPU seconds for a million events": ours,
+        "largest difference from scipy, counts": np.abs(cells[:5000] - oracle).max(),
+        "lowest count": cells.min(),
+    }
+
+
 def main(data: Path) -> None:
     files = [*sorted(data.glob("cytof_beads/fcs/*.fcs")), data / "fcs_corpus/cytofqc/raw_cytof.fcs"]
-    print(pd.DataFrame({path.stem: drift_left(path) for path in files}).T.round(1).to_string())
+    for events in (None, 100_000):
+        left = {path.stem: drift_left(path, events) for path in files}
+        print(f"{events or 'Own'} events", pd.DataFrame(left).T.round(1).to_string(), sep="\n")
     print(pools(data / "cytof_barcodes").round(2).to_string())
+    print(pd.Series(spillover(data / "cytof_spillover")).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from cytovi_workflow.formats.store import Events, Header
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.clean import BLOCK, clean
-from cytovi_workflow.ingest.compensate import align
 from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.mass.barcodes import Debarcoded, debarcode
@@ -45,7 +44,7 @@ def _open(request: Request, plan: SamplePlan, open_file: Opener) -> PlannedFile:
         raise WorkflowError("Its channels have changed since preflight. Run again.")
     file.gating = spill.find_gating(file, request)
     if plan.compensates and (matrix := spill.find_matrix(file, request)):
-        file.compensator = align(matrix, file.source)
+        file.compensator = spill.compensator_for(file, matrix)
     return file
 
 

@@ -16,7 +16,7 @@ from cytovi_workflow.ingest.controls.choosing import Matrices
 from cytovi_workflow.ingest.controls.matrix import Matrix
 from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.labels import read_labels
-from cytovi_workflow.ingest.mass import barcodes, baseline
+from cytovi_workflow.ingest.mass import barcodes, baseline, spillover
 from cytovi_workflow.ingest.plan import CohortPlan, Opener, PlannedFile, SamplePlan, open_request
 from cytovi_workflow.ingest.planning import contents, scale, spill, technology, transforms
 from cytovi_workflow.ingest.request import Request
@@ -53,6 +53,7 @@ class _Planner:
         self.spreads: dict[str, scale.Spread] = {}
         self.evidence: dict[str, spill.Evidence] = {}
         self.beads: dict[str, baseline.Seen] = {}
+        self.mass_matrices: spillover.Known = {}
         self.matched_rows: set[str] = set()
         self.fixed_markers: set[str] = set()
         self.is_gated = False
@@ -157,6 +158,8 @@ class _Planner:
             if self.absent[name] <= {request.labels}:
                 with self._noting(name):
                     file = self._file(name)
+                    if file.technology == "cytof":
+                        spillover.use_controls(file.plan, request, self.mass_matrices)
                     file.gating = spill.find_gating(file, request)
                     self.is_gated |= file.gating is not None
                     if found := spill.propose(file, request):

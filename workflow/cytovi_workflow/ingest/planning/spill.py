@@ -11,6 +11,7 @@ import numpy as np
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.ingest import compensate
 from cytovi_workflow.ingest.detectors import bare
+from cytovi_workflow.ingest.mass.counts import CountCompensator
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS, Request
 
@@ -84,6 +85,11 @@ def find_matrix(file: PlannedFile, request: Request) -> compensate.Spillover | N
     return found
 
 
+def compensator_for(file: PlannedFile, spillover: compensate.Spillover) -> compensate.Compensator:
+    found = compensate.align(spillover, file.source)
+    return CountCompensator(found.columns, found.matrix) if file.technology == "cytof" else found
+
+
 def _choose(file: PlannedFile, request: Request) -> compensate.Spillover | str:
     """The matrix that the header and the settings point to, or why there is none."""
     is_automatic = request.compensation.source == "auto" and not request.spillover
@@ -112,7 +118,7 @@ def propose(file: PlannedFile, request: Request) -> Evidence | None:
         file.plan.compensation = spillover
         return None
     # Controls are in the sheet for the whole cohort, some of which may be compensated already.
-    is_found = spillover.is_embedded or (file.plan.is_fluorescence and file.plan.matrix)
+    is_found = spillover.is_embedded or file.plan.matrix
     is_asked_for = not is_found or request.compensation.source != "auto"
     columns = set(compensate.find_columns(spillover, file.source))
     if done := [c.name for c in file.antibodies if not c.is_raw and c.column in columns]:
@@ -127,7 +133,7 @@ def propose(file: PlannedFile, request: Request) -> Evidence | None:
             )
         file.plan.compensation = "none: the values are already transformed"
         return None
-    compensator = compensate.align(spillover, file.source)
+    compensator = compensator_for(file, spillover)
     file.plan.compensation = f"from {spillover.origin}"
     return Evidence(compensator, is_asked_for, *compensator.missing_spill(file.source.preview))
 
