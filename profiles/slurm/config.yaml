@@ -1,5 +1,5 @@
 # snakemake --profile slurm
-# What differs between sites is in the first two blocks, a line each (docs/how-to/cluster.md).
+# What differs between sites is in the first block, a line each (docs/how-to/cluster.md).
 
 default-resources:
   # slurm_account: "'my_account'"  # keep both kinds of quotes; default: Slurm's own
@@ -7,13 +7,12 @@ default-resources:
   gpu_partition: gpu               # for jobs with a GPU
   gpu_request: gpus                # gpus (--gpus=1), gres (--gres=gpu:1), or none: no GPUs here
   # gpu_type: a100                 # where the site wants one named
+  # gpu_environment: older         # with --sdm conda: for a P100, a V100 or a driver below 580
   disk_mb: 0                       # jobs write nothing to a node's own disk
-
-# slurm-status-command: squeue     # where the site keeps no accounting (sacct fails)
 
 executor: slurm
 jobs: 100
-# The most cores for one job, not for all together.
+# The most cores for one submission, whose steps run side by side. More suit a large cohort.
 cores: 4
 # Each retry doubles a job's memory and time.
 retries: 2

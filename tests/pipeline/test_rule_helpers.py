@@ -10,7 +10,7 @@ import pytest
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.cli import snakemake_arguments
-from cytovi_workflow.pipeline.resources import gpu_resources, needs
+from cytovi_workflow.pipeline.resources import gpu_resources, needs, site_of
 from cytovi_workflow.pipeline.rules import shares
 from running import REPOSITORY
 
@@ -44,14 +44,14 @@ def test_needs_follow_the_input_and_double_on_each_retry(tmp_path):
 )
 def test_a_gpu_is_asked_for_as_the_site_says(site, with_gpu, without):
     defaults = {name: SimpleNamespace(raw=raw) for name, raw in site.items()}
-    resources = gpu_resources(defaults, wanted=bool)
+    resources = gpu_resources(site_of(defaults), wanted=bool)
     for wanted, expected in ((True, with_gpu), (False, without)):
         assert {name: ask(wanted) for name, ask in resources.items() if ask(wanted)} == expected
 
 
 def test_an_unknown_gpu_request_is_refused():
     with pytest.raises(WorkflowError, match="gpus, gres or none"):
-        gpu_resources({"gpu_request": SimpleNamespace(raw="yes")}, bool)
+        gpu_resources({"gpu_request": "yes"}, bool)
 
 
 @pytest.mark.parametrize("count", [1, 100, 101, 2000])

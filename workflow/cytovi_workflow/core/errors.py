@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+UNUSED_GPU = "Warning: there is a GPU that cannot be used, so the model is trained on the CPU."
+"""Starts a line in a job's log that the run repeats at its end."""
+
 
 class WorkflowError(ValueError):
     """Something the user can put right. Steps print its message without a traceback."""

@@ -4,13 +4,14 @@ import atexit
 import re
 import shutil
 import socket
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from cytovi_workflow.core.errors import WorkflowError
+from cytovi_workflow.core.errors import UNUSED_GPU, WorkflowError
 
 LOCKS = Path(".snakemake/locks")
 OWNER = Path(".snakemake/lock_owner")
@@ -43,14 +44,26 @@ def _without_traceback(error: str) -> str:
     )
 
 
+def _written_since(logs: Iterable[str | Path], since: float) -> Iterator[tuple[Path, str]]:
+    for log in map(Path, logs):
+        if log.is_file() and log.stat().st_mtime >= since:
+            yield log, log.read_text("utf-8", errors="replace")
+
+
+def tell_of_unused_gpu(logs: Iterable[Path], since: float) -> None:
+    """The run succeeds without it, so nobody would open the log."""
+    for log, text in _written_since(logs, since):
+        if warning := re.search(re.escape(UNUSED_GPU) + ".*", text):
+            print(f"{warning[0]} (From {log}.)", file=sys.stderr)
+            return
+
+
 def logged_errors(logs: Iterable[str], since: float, is_brief: bool = False) -> str:
     """Why jobs failed, to be printed last: Snakemake's own account lists files, not causes."""
     errors = [
         f"{log}:\n{(_without_traceback if is_brief else str)(error[1].strip())}"
-        for log in map(Path, logs)
-        if log.is_file()
-        and log.stat().st_mtime >= since
-        and (error := LOGGED_ERROR.search(log.read_text("utf-8", errors="replace")))
+        for log, text in _written_since(logs, since)
+        if (error := LOGGED_ERROR.search(text))
     ]
     if rest := errors[MOST_ERRORS:]:
         errors[MOST_ERRORS:] = [f"{len(rest)} more jobs failed: see their logs."]

@@ -11,11 +11,15 @@ GPU_REQUESTS: dict[str, dict[str, Any]] = {
     "gres": {"gres": "gpu:1"},
     "none": {},
 }
+MODEL_ENVIRONMENTS = {"current": "model.yaml", "older": "model-older-gpus.yaml"}
 
 
 def megabytes(files: Iterable[str]) -> float:
-    """Not `input.size_mb`, which starts an event loop, and warns where one is running."""
-    return sum(Path(file).stat().st_size for file in files) / 1e6
+    """Not `input.size_mb`, which starts an event loop, and warns where one is running.
+
+    A file that the same submission has yet to make counts as empty.
+    """
+    return sum(path.stat().st_size for path in map(Path, files) if path.exists()) / 1e6
 
 
 def needs(
@@ -32,21 +36,39 @@ def needs(
     return {"mem_mb": memory, "runtime": runtime}
 
 
+def site_of(defaults: Mapping[str, Any] | None) -> dict[str, str]:
+    """A profile's `default-resources`, as they were typed."""
+    return {name: str(resource.raw).strip("'\"") for name, resource in (defaults or {}).items()}
+
+
+def _choice[T](site: Mapping[str, str], line: str, choices: Mapping[str, T]) -> T:
+    """The first is the default."""
+    *some, last = choices
+    if (chosen := site.get(line, some[0])) not in choices:
+        raise WorkflowError(f"The profile's {line} is '{chosen}': use {', '.join(some)} or {last}.")
+    return choices[chosen]
+
+
+def use_site_environment(rules: Iterable[Any], site: Mapping[str, str]) -> None:
+    """Give the rules that need torch the conda environment that suits the site's GPUs."""
+    chosen = _choice(site, "gpu_environment", MODEL_ENVIRONMENTS)
+    for rule in rules:
+        if rule.conda_env == f"../../envs/{MODEL_ENVIRONMENTS['current']}":
+            rule.conda_env = f"../../envs/{chosen}"
+
+
 def gpu_resources(
-    defaults: Mapping[str, Any], wanted: Callable[[Any], bool]
+    site: Mapping[str, str], wanted: Callable[[Any], bool]
 ) -> dict[str, Callable[[Any], Any]]:
     """The `resources` that ask for one GPU, for the jobs whose wildcards are `wanted`.
 
     The site says how in its profile's `default-resources`. Its `set-resources` could not: that
     misses the renamed rules of a module, and cannot know whether a job will use a GPU.
     """
-    site = {name: str(resource.raw).strip("'\"") for name, resource in defaults.items()}
-    if (request := site.get("gpu_request", "gpus")) not in GPU_REQUESTS:
-        raise WorkflowError(f"The profile's gpu_request is '{request}': use gpus, gres or none.")
-    asked = GPU_REQUESTS[request]
+    asked = _choice(site, "gpu_request", GPU_REQUESTS)
     if asked and "gpu_type" in site:
         kind = site["gpu_type"]
-        asked = asked | ({"gres": f"gpu:{kind}:1"} if request == "gres" else {"gpu_model": kind})
+        asked = asked | ({"gres": f"gpu:{kind}:1"} if "gres" in asked else {"gpu_model": kind})
     if asked and "gpu_partition" in site:
         asked = asked | {"slurm_partition": site["gpu_partition"]}
 

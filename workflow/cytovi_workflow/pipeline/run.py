@@ -17,11 +17,12 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.forking import Server
-from cytovi_workflow.pipeline.resources import gpu_resources
+from cytovi_workflow.pipeline.resources import gpu_resources, site_of, use_site_environment
 from cytovi_workflow.pipeline.results_folder import Outlook, ResultsFolder
 from cytovi_workflow.pipeline.rules import LAUNCH, given_file_stamp, step_params
 from cytovi_workflow.pipeline.settings import remember, settings_of
 from cytovi_workflow.pipeline.software import installed, pinned, software_of
+from cytovi_workflow.pipeline.submissions import group_submissions
 from cytovi_workflow.pipeline.written import names_within
 
 WATCHERS: list[Callable[["Run"], None]] = []
@@ -69,6 +70,8 @@ class Run:
         self.use_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
         self.step = partial(step_params, self.use_conda, str(self.results))
         self.can_make, self.software = cache(self._can_make), cache(self._software)
+        self.site = site_of(workflow.resource_settings.default_resources)
+        group_submissions(workflow)
         for watcher in WATCHERS:
             watcher(self)
 
@@ -94,7 +97,7 @@ class Run:
     def gpu_if(self, wanted: Callable[[Any], bool] = lambda wildcards: True) -> dict[str, Any]:
         """Among a rule's resources, asks for a GPU for the jobs whose wildcards are `wanted`."""
         return gpu_resources(
-            self.workflow.resource_settings.default_resources or {},
+            self.site,
             lambda wildcards: self.config.training.device != "cpu" and wanted(wildcards),
         )
 
@@ -132,7 +135,10 @@ class Run:
         def software_for(rule: Any) -> Callable[[Any], str]:
             return lambda wildcards: self.software(rule)
 
-        for rule in filter(_is_step, self.workflow.rules):
+        steps = list(filter(_is_step, self.workflow.rules))
+        with recovery.plain_errors():
+            use_site_environment(steps, self.site)
+        for rule in steps:
             if "given_files" not in dict(rule.params.items()):
                 rule.set_params(given_files=stamps_for(rule), software=software_for(rule))
 
@@ -157,6 +163,8 @@ class Run:
         self._speed_up_local_jobs()
         folder = ResultsFolder(self.results.absolute(), self._forget)
         atexit.register(_finish, folder)
+        logs = [Path(log).absolute() for log in self._due_logs()]
+        atexit.register(recovery.tell_of_unused_gpu, logs, self.started)
         dag = self.workflow.dag
         forced = (job for job in dag.needrun_jobs() if dag.reason(job).forced)
         stores.tidy({Path(path) for job in forced for path in job.output})
@@ -180,9 +188,11 @@ class Run:
     def _forget(self, name: str) -> None:
         self.workflow.persistence.cleanup_metadata(IOFile(str(self.results / name)))
 
+    def _due_logs(self) -> list[str]:
+        return [path for job in self.workflow.dag.needrun_jobs() for path in job.log]
+
     def job_errors(self, is_brief: bool = False) -> str:
-        logs = [path for job in self.workflow.dag.needrun_jobs() for path in job.log]
-        return recovery.logged_errors(logs, self.started, is_brief)
+        return recovery.logged_errors(self._due_logs(), self.started, is_brief)
 
     def explain_failure(self) -> None:
         if errors := self.job_errors():

@@ -19,6 +19,7 @@ from cytovi_workflow.pipeline.run import WATCHERS, Run
 from cytovi_workflow.report.summary import Summary, read_sections
 
 MOST_PLAN_LINES, MOST_CAUTIONS, MOST_FINDINGS, MOST_LOG_LINES = 12, 6, 7, 8
+REFUSED = "sbatch failed"
 
 
 def _at_most(lines: Sequence[str], most: int, rest: str) -> list[str]:
@@ -125,11 +126,16 @@ class Terminal(logging.Handler):
             return f"{errors.strip()}\n\nOnce that is put right, {again[0].lower()}{again[1:]}"
         if self.failed:
             job = self.failed[-1]
+            from_cluster = (job["rule_msg"] or "").partition("For further error details")[0]
+            if REFUSED in from_cluster:
+                refusal = from_cluster.partition("sbatch call:")[0].strip()
+                return f"Error: {refusal}\n`cytovi-workflow doctor` checks a profile."
             return (
                 f"Error: the step '{job['rule_name']}' ended without a message, as when it runs "
                 f"out of memory or time. See {', '.join(job['log'])}, and give it more with "
                 f"--set-resources {job['rule_name']}:mem_mb=MEGABYTES or use fewer --cores."
-            )
+                f"\n{from_cluster}"
+            ).strip()
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return "\n".join(self.errors or [x for x in lines[-MOST_LOG_LINES:] if x[:1].strip()])
 
