@@ -1,7 +1,9 @@
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import cytovi_workflow as cw
 from cytovi_workflow.core.errors import WorkflowError
@@ -10,6 +12,10 @@ from cytovi_workflow.ingest import sample
 from cytovi_workflow.ingest.channels import assign_channels
 from cytovi_workflow.ingest.mass.barcodes import debarcode
 from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.pipeline.new_project import draft_analysis
+from cytovi_workflow.pp._prepare import RECORDS
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections.mass import describe_barcodes
 from cytovi_workflow.sheets.barcodes import Key, read_key
 from instruments import float_file
 from mass_events import CODES, NAMES, PALLADIUM, barcodes_of, pool_of, run_of, write_key
@@ -148,3 +154,33 @@ def test_a_sheet_that_does_not_fit_the_key_is_refused(tmp_path, sheet, message):
     float_file(tmp_path / "unstained.fcs", {name: own % 3 for name, own in columns.items()})
     with pytest.raises(WorkflowError, match=message):
         read(tmp_path, sheet)
+
+
+def test_init_drafts_a_row_for_each_sample_that_a_pool_holds(tmp_path):
+    (tmp_path / "fcs").mkdir()
+    float_file(tmp_path / "fcs/pool.fcs", pool_of(np.arange(20) < 3)[0])
+    float_file(tmp_path / "fcs/alone.fcs", run_of(seed=1)[0])
+    config, sheet, markers = draft_analysis(
+        tmp_path, tmp_path / "fcs", barcodes=Path(write_key(tmp_path / "key.csv"))
+    )
+    assert yaml.safe_load(config.read_text())["barcodes"] == "key.csv"
+    adata = cw.io.read_cohort(
+        sheet, markers=markers, barcodes=tmp_path / "key.csv", cleaning={"automatic": False}
+    )
+    assert set(adata.obs["sample"]) == {"A1", "A2", "A3", "alone"} and adata.n_vars == 13
+
+
+def test_the_report_counts_each_barcode_and_names_absent_and_unlisted_samples(tmp_path):
+    columns, truth = pool_of(np.arange(20) < 3, drift=lambda t: 1 - 0.3 * t)
+    float_file(tmp_path / "x.fcs", columns)
+    adata = read(tmp_path, "sample,file\nA1,x.fcs\nA2,x.fcs\nD5,x.fcs")
+    bars, _ = cw.pl.barcodes(adata)
+    drawn = [bar.get_width() for bar in bars.patches]
+    np.testing.assert_allclose(drawn, np.bincount(truth[truth >= 0], minlength=20), rtol=0.03)
+    before, after = (axes.collections[0].get_segments() for axes in cw.pl.beads(adata))
+    assert len(before) == 1 and np.ptp(before[0][:, 1]) > 0.15
+    np.testing.assert_allclose(after[0][:, 1], 1, atol=0.06)
+    with Section(tmp_path / "section", "") as section:
+        describe_barcodes(section, RECORDS.validate_json(adata.uns["ingest"]))
+    absent, unlisted = section.contents.cautions
+    assert "barcode of 'D5'" in absent and "x.fcs has cells of 'A3'," in unlisted

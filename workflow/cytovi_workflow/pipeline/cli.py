@@ -12,10 +12,10 @@ from cytovi_workflow.config.reading import read_config
 from cytovi_workflow.core.errors import WorkflowError
 
 
-def init(directory: Path, fcs: Path) -> None:
+def init(directory: Path, fcs: Path, barcodes: Path | None = None) -> None:
     from cytovi_workflow.pipeline.new_project import draft_analysis
 
-    written = draft_analysis(directory, fcs)
+    written = draft_analysis(directory, fcs, barcodes)
     profile = directory.resolve() / "slurm"
     if not profile.exists():
         profile.mkdir()
@@ -79,6 +79,7 @@ def main() -> None:
     drafting = commands.add_parser("init", help="draft a config, sheets and a Slurm profile")
     drafting.add_argument("directory", metavar="DIR", type=Path, help="the new analysis")
     drafting.add_argument("--fcs", metavar="FOLDER", type=Path, required=True, help="its FCS files")
+    drafting.add_argument("--barcodes", metavar="KEY", type=Path, help="the key of CyTOF pools")
     running = commands.add_parser("run", help="run DIR/config.yaml")
     running.add_argument("directory", metavar="DIR", type=Path, help="the analysis")
     running.add_argument("--verbose", action="store_true", help="print Snakemake's whole log")
@@ -89,7 +90,7 @@ def main() -> None:
     try:
         if given.command == "init":
             logging.basicConfig(format="%(message)s")
-            init(given.directory, given.fcs)
+            init(given.directory, given.fcs, given.barcodes)
         else:
             sys.exit(run(given.directory, given.options + ["--verbose"] * given.verbose))
     except (WorkflowError, OSError) as error:

@@ -1,11 +1,12 @@
 """Draft a config and sheets from the headers of a folder of FCS files."""
 
 import csv
+import json
 import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import is_known, marker_key
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import Channel
+from cytovi_workflow.ingest.mass.drafting import samples_in
 from cytovi_workflow.ingest.plan import SamplePlan, open_request
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.planning.contents import SCREENED
@@ -22,6 +24,7 @@ from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.roles import AFTER_DETECTOR
 from cytovi_workflow.ingest.transforms import apply
 from cytovi_workflow.pipeline.preflight import SMALLEST_BACKBONE
+from cytovi_workflow.sheets.barcodes import read_key
 from cytovi_workflow.sheets.reading import as_text
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,7 @@ CONFIG = """\
 # `donor` and `condition`. In markers.tsv, check the names, and fill in those that are missing.
 samples: samples.tsv
 markers: markers.tsv
-seed: 0
+{sheets}seed: 0
 
 {transform}
 
@@ -53,6 +56,7 @@ class Found:
     n_events: int
     deciles: np.ndarray
     """Of each channel, as stored."""
+    barcode: str = ""
 
     @property
     def channels(self) -> list[Channel]:
@@ -104,6 +108,24 @@ def _survey(paths: list[Path], folder: Path) -> Iterator[Found]:
             log.warning("Left out %s: %s", path.name, " ".join(causes))
 
 
+def _split_pools(files: list[Found], key_path: Path) -> list[Found]:
+    """With a pool replaced by the key's samples that it holds."""
+    key = read_key(key_path)
+    held = {file.name: samples_in(file.path, file.channels, key) for file in files}
+    if not (pools := [name for name, codes in held.items() if codes]):
+        raise WorkflowError(f"No file holds cells with the barcodes of {key_path}.")
+    for name in pools:
+        if absent := [code for code in key.codes if code not in held[name]]:
+            log.warning("Left out %s: next to no cells of %s have them.", some(absent, 20), name)
+    return [
+        replace(file, name=f"{file.name}_{code}" if pools[1:] else code, barcode=code)
+        if code
+        else file
+        for file in files
+        for code in held[file.name] or [""]
+    ]
+
+
 def _warn_of_screens(files: list[Found]) -> None:
     """A channel that was, or may be, another antibody in each file."""
     screened = [c.stain or c.detector for f in files for c in f.channels if c.reason == SCREENED]
@@ -151,6 +173,7 @@ def _sample_rows(files: list[Found], folder: Path, directory: Path) -> list[dict
             "acquired": file.acquired,
         }
         | ({SCREEN_COLUMN: screened.get(file.name, "")} if screened else {})
+        | ({"barcode": file.barcode} if any(other.barcode for other in files) else {})
         for file in files
     ]
 
@@ -228,7 +251,7 @@ def _write_sheet(path: Path, rows: list[dict[str, str]]) -> None:
         writer.writerows({name: as_text(cell) for name, cell in row.items()} for row in rows)
 
 
-def draft_analysis(directory: Path, fcs_folder: Path) -> list[Path]:
+def draft_analysis(directory: Path, fcs_folder: Path, barcodes: Path | None = None) -> list[Path]:
     """Write config.yaml, samples.tsv and markers.tsv, and return them. No file is overwritten."""
     directory, folder = directory.resolve(), fcs_folder.resolve()
     config, sheet, markers = (
@@ -239,10 +262,15 @@ def draft_analysis(directory: Path, fcs_folder: Path) -> list[Path]:
     if not (files := list(_survey(list(_fcs_files(folder, skip=directory / "results")), folder))):
         raise WorkflowError(f"There is no readable FCS file in {fcs_folder}.")
     _warn_of_screens(files)
+    sheets = ""
+    if barcodes:
+        files, key = _split_pools(files, barcodes), barcodes.resolve()
+        shown = key.relative_to(directory) if key.is_relative_to(directory) else key
+        sheets += f"barcodes: {json.dumps(str(shown), ensure_ascii=False)}\n"
     samples = _sample_rows(files, folder, directory)
     channels = _marker_rows(files, samples)
     directory.mkdir(parents=True, exist_ok=True)
     _write_sheet(sheet, samples)
     _write_sheet(markers, channels)
-    config.write_text(CONFIG.format(transform=_transform(files)), "utf-8")
+    config.write_text(CONFIG.format(sheets=sheets, transform=_transform(files)), "utf-8")
     return [config, sheet, markers]

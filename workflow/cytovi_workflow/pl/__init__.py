@@ -24,11 +24,13 @@ from cytovi_workflow.pl._correction import (
     sample_distances,
     training,
 )
-from cytovi_workflow.pl._input import cleaning, transforms
+from cytovi_workflow.pl._input import barcodes, beads, cleaning, mass_spillover, transforms
 from cytovi_workflow.pl._populations import drift, gates, heatmap, on_reference, umap
 
 __all__ = [
     "abundance_scores",
+    "barcodes",
+    "beads",
     "before_and_after",
     "benchmark",
     "biaxial",
@@ -43,6 +45,7 @@ __all__ = [
     "genes_and_proteins",
     "heatmap",
     "histograms",
+    "mass_spillover",
     "on_reference",
     "panels",
     "ranked_genes",

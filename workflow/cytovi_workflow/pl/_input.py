@@ -1,4 +1,5 @@
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from cytovi_workflow.ingest.transforms import invert
 from cytovi_workflow.pl._drawing import shown, sketch
 from cytovi_workflow.pp._cohort import matrix, require
 from cytovi_workflow.pp._prepare import RECORDS
-from cytovi_workflow.report.sections import input_figures
+from cytovi_workflow.report.section import Section
+from cytovi_workflow.report.sections import input_figures, mass
 
 MADE_BY = "cw.io.read_cohort or cw.pp.prepare"
 
@@ -37,6 +39,28 @@ def cleaning(adata: AnnData, step: str | None = None) -> Any:
         if step:
             return shown(input_figures.step_ridges(by_sample)[0])
         return shown(input_figures.losses(qc.step_table(records))[0])
+
+
+def _drawn(adata: AnnData, describe: Callable[[Section, qc.Records], None]) -> Any:
+    require(adata, "ingest", made_by=MADE_BY)
+    with sketch() as section:
+        describe(section, RECORDS.validate_json(adata.uns["ingest"]))
+        return section.axes()
+
+
+def beads(adata: AnnData) -> Any:
+    """The CyTOF beads through each run, before and after normalisation."""
+    return _drawn(adata, mass.describe_beads)
+
+
+def barcodes(adata: AnnData) -> Any:
+    """The yield and the cut-off of each barcode of a pool, from `cw.io.read_cohort`."""
+    return _drawn(adata, mass.describe_barcodes)
+
+
+def mass_spillover(adata: AnnData) -> Any:
+    """The spill between masses that the controls of `cw.io.read_cohort` showed."""
+    return _drawn(adata, mass.describe_spillover)
 
 
 def transforms(adata: AnnData) -> Any:

@@ -49,6 +49,11 @@ def barcode_channels(channels: Sequence[Channel], key: Key) -> list[Channel]:
     return [by_mass[mass] for mass in key.masses]
 
 
+def set_roles(channels: Sequence[Channel], key: Key) -> None:
+    for channel in barcode_channels(channels, key):
+        channel.role, channel.reason = "barcode", "in the barcode key"
+
+
 def _spelt(logs: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each event's code, its separation, and its brightest channel outside the code.
 
@@ -124,8 +129,7 @@ def debarcode(values: np.ndarray, channels: Sequence[Channel], key: Key) -> Deba
 def check_pool(preview: np.ndarray, channels: Sequence[Channel], request: Request) -> str:
     """Give the key's channels their role, and return the key's name for the sample."""
     key = read_key(request.barcodes or "")
-    for channel in barcode_channels(channels, key):
-        channel.role, channel.reason = "barcode", "in the barcode key"
+    set_roles(channels, key)
     if (name := key.find(request.barcode)) is None:
         raise WorkflowError(
             f"'{request.barcode}' is not in the barcode key, which has {some(key.codes)}. Give "

@@ -6,11 +6,13 @@ import pandas as pd
 
 from cytovi_workflow.formats.store import read_record
 from cytovi_workflow.ingest import qc
+from cytovi_workflow.ingest.mass.tables import bead_table, yield_table
 from cytovi_workflow.ingest.planning.cofactors import CONSTANTS
 from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input as summary
 from cytovi_workflow.report.sections import input_figures as figures
+from cytovi_workflow.report.sections import mass
 from cytovi_workflow.report.sections.input_losses import describe_losses
 from cytovi_workflow.sheets.samples import file_name
 from cytovi_workflow.sheets.tables import write_table
@@ -43,6 +45,9 @@ def run(
     write_table(qc.step_table(records), tables / "cleaning.tsv")
     write_table(qc.channel_table(records), tables / "channels.tsv")
     write_table(cofactors, tables / "cofactors.tsv")
+    for name, table in [("beads", bead_table(records)), ("barcodes", yield_table(records))]:
+        if len(table):
+            write_table(table, tables / f"{name}.tsv")
     matrices = {record.matrix.name: record.matrix for record in records.values() if record.matrix}
     for name, matrix in matrices.items():
         header, *rows = matrix.rows()
@@ -52,6 +57,9 @@ def run(
         summary.describe_channels(page, records)
         summary.describe_cleaning(page, records)
         describe_losses(page, records)
+        mass.describe_beads(page, records)
+        mass.describe_barcodes(page, records)
+        mass.describe_spillover(page, records)
         if len(gates):
             write_table(gates, tables / "gates.tsv")
             summary.describe_gates(page, gates, names)
