@@ -19,6 +19,13 @@ def test_quantiles_and_medians_equal_numpy_s(shape):
     np.testing.assert_array_equal(values, given)
 
 
+def test_ranks_equal_scipy_s():
+    from scipy.stats import rankdata
+
+    values = np.random.default_rng(0).poisson(3, (200, 3)).astype(np.float32)
+    np.testing.assert_allclose(signals.ranks(values), (rankdata(values, axis=0) - 0.5) / 200)
+
+
 def test_a_density_equals_a_smoothed_histogram():
     from scipy.ndimage import gaussian_filter1d
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytovi_workflow.core.neighbours import k_means, nearest
+from cytovi_workflow.core.neighbours import k_means
 
 MOST_CENTRES = 64
 CELLS_PER_CENTRE = 40
@@ -36,8 +36,9 @@ class Typical:
 
     def distance(self, points: np.ndarray) -> np.ndarray:
         """Squared, to the nearest centre."""
-        gaps = self._centres.take(nearest(points, self._centres), axis=0) - points
-        return np.einsum("cm,cm->c", gaps, gaps)
+        closeness = self._centres @ points.T
+        closeness -= np.square(self._centres).sum(axis=1, keepdims=True) / 2
+        return np.einsum("cm,cm->c", points, points) - 2 * closeness.max(axis=0)
 
 
 def rare_rows(

@@ -12,6 +12,7 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
 from cytovi_workflow.formats.source import Source
+from cytovi_workflow.ingest.cleaning.signals import median, quantile
 from cytovi_workflow.ingest.detectors import bare
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 from cytovi_workflow.sheets.reading import read_grids
@@ -64,11 +65,11 @@ class Compensator:
         if len(stored) < 100 or len(self.columns) > len(self.matrix):
             return 0, 0
         dyes = np.linalg.inv(self.matrix).T @ stored.T
-        low, middle = np.quantile(stored.T.copy(), [0.02, 0.16], axis=1)
+        low, middle = quantile(stored, [0.02, 0.16])
         noise = np.maximum(middle - low, -low / 2)
         n_bright = max(len(stored) // 20, 20)
         bright = np.argpartition(dyes, -n_bright)[:, -n_bright:]
-        expected = np.median(np.take_along_axis(dyes, bright, 1), 1)[:, None] * self.matrix
+        expected = median(np.take_along_axis(dyes, bright, 1).T)[:, None] * self.matrix
         is_other = ~np.eye(len(dyes), dtype=bool)
         dye, detector = np.nonzero((self.matrix > 0.03) & (expected > 4 * noise) & is_other)
         seen = np.sort(stored[bright[dye], detector[:, None]])[:, int(0.3 * n_bright)]

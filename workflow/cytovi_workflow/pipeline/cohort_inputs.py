@@ -6,7 +6,7 @@ run before any job is queued, and a change that leaves the plan as it was reruns
 
 import hashlib
 import json
-import uuid
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +18,14 @@ from cytovi_workflow.config.root import Config
 from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.software import software_of
-from cytovi_workflow.pipeline.written import file_state
+from cytovi_workflow.pipeline.written import file_state, write_whole
 from cytovi_workflow.sheets.samples import Sample
 
 PLANS = Path(".snakemake/plans")
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(to_json(content)).hexdigest()
 
 
 class CohortInputs:
@@ -64,9 +68,13 @@ class CohortInputs:
         read = set(map(self.source, self.samples))
         return [path for path in self.all_files() if path not in read]
 
-    def _request(self, sample: Sample) -> Request:
-        request = self.settings.request(sample).once_planned()
-        return request.model_copy(update={"file": self.source(sample)})
+    @cached_property
+    def _to_ingest(self) -> dict[str, Request]:
+        """By key."""
+        return {
+            sample.key: request.once_planned().model_copy(update={"file": self.source(sample)})
+            for sample, request in zip(self.samples, self.requests.values(), strict=True)
+        }
 
     def _population(self, sample: Sample) -> str | None:
         return f"{self.stores.work}/population/{sample.key}.npy" if self.config.population else None
@@ -74,7 +82,7 @@ class CohortInputs:
     def files(self, wildcards: Any) -> list[str]:
         """The inputs of an ingest job."""
         samples = self.stores.shares[wildcards.share]
-        given = self._present(path for sample in samples for path in self._request(sample).paths)
+        given = self._present(path for one in samples for path in self._to_ingest[one.key].paths)
         return [*given, *filter(None, map(self._population, samples))]
 
     def tasks(self, wildcards: Any) -> list[dict[str, Any]]:
@@ -83,7 +91,7 @@ class CohortInputs:
         return [
             {
                 "name": sample.name,
-                "request": self._request(sample),
+                "request": self._to_ingest[sample.key],
                 "plan": self._plan["plans"][numbers[sample.name]]
                 if sample.name in numbers
                 else None,
@@ -99,19 +107,26 @@ class CohortInputs:
         stored = json.loads(self.store.read_bytes()) if self.store.is_file() else {}
         if stored and not self.is_main_process:
             return stored
-        given = to_json(
-            [self.requests, list(map(file_state, self.all_files())), software_of("plan")]
-        )
-        stamp = hashlib.sha256(given).hexdigest()
-        if stored.get("stamp") != stamp:
-            from cytovi_workflow.ingest.planning.cohort import plan_cohort
-
-            stored = plan_cohort(self.requests).packed() | {"stamp": stamp}
-            PLANS.mkdir(parents=True, exist_ok=True)
-            partial = self.store.with_suffix(f".{uuid.uuid4().hex}")
-            partial.write_bytes(to_json(stored))
-            partial.replace(self.store)
+        files, code = {path: file_state(path) for path in self.all_files()}, software_of("plan")
+        states = {
+            name: _digest([request, code, list(map(files.get, request.paths))])
+            for name, request in self.requests.items()
+        }
+        if stored.get("stamp") != (stamp := _digest(states)):
+            stored = self._planned(states) | {"stamp": stamp}
+            write_whole(self.store, to_json(stored))
         return stored
+
+    def _planned(self, states: dict[str, str]) -> dict[str, Any]:
+        from cytovi_workflow.ingest.planning.cohort import plan_cohort
+        from cytovi_workflow.ingest.planning.memory import Memory
+        from cytovi_workflow.ingest.planning.summary import summarise
+
+        kept = self.store.with_suffix(".pickle")
+        memory = Memory(states, pickle.loads(kept.read_bytes()) if kept.is_file() else {})
+        plan = plan_cohort(self.requests, memory=memory)
+        write_whole(kept, pickle.dumps(memory.used))
+        return plan.packed() | {"summary": "" if plan.problems else summarise(plan.samples)}
 
     @property
     def checked(self) -> dict[str, Any]:
@@ -125,4 +140,5 @@ class CohortInputs:
         from cytovi_workflow.pipeline.preflight import check_cohort
 
         plan = None if self.simulated else CohortPlan.unpacked(self._plan)
-        return check_cohort(**self.checked, plan=plan)
+        check_cohort(**self.checked, plan=plan)
+        return self._plan["summary"] if plan else ""

@@ -9,7 +9,6 @@ from cytovi_workflow.config.model import Model
 from cytovi_workflow.core.errors import some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.plan import CohortPlan
-from cytovi_workflow.ingest.planning.summary import summarise
 from cytovi_workflow.ingest.problems import grouped, nearest, refuse, scope_problems, sheet_problems
 from cytovi_workflow.ingest.request import IngestSettings, marker_classes
 from cytovi_workflow.reference.description import Description
@@ -84,12 +83,11 @@ def check_cohort(
     model: Model,
     comparisons: dict[str, Comparison],
     plan: CohortPlan | None,
-) -> str:
-    """The plan in words, or an error that lists every problem."""
+) -> None:
+    """Raises an error that lists every problem."""
     problems = input_problems(samples, settings, model, plan)
     measured = {
         name: (own.technology, frozenset(marker_key(marker.name) for marker in own.markers))
         for name, own in (plan.samples if plan and not problems else {}).items()
     }
     refuse(problems + design_problems(samples, comparisons, model.covariates, measured))
-    return summarise(plan.samples) if plan else ""

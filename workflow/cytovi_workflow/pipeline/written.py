@@ -58,12 +58,16 @@ def names_within(results: Path, paths: Iterable[str | Path]) -> Iterator[str]:
             yield path.removeprefix(start)
 
 
-def write_json(path: Path, content: object) -> None:
+def write_whole(path: Path, content: bytes) -> None:
     """Whole or not at all, since other jobs may be reading."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    partial.write_text(json.dumps(content))
+    partial.write_bytes(content)
     partial.replace(path)
+
+
+def write_json(path: Path, content: object) -> None:
+    write_whole(path, json.dumps(content).encode())
 
 
 @dataclass

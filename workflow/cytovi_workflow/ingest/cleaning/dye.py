@@ -1,8 +1,9 @@
 """Which channel shows dead cells. Its name proposes, and its values decide."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,7 +37,8 @@ class Bright:
     count: int
     size: float
     """Their forward scatter over the other events'; 1 without that channel."""
-    is_cell_type: bool
+    is_cell_type: Callable[[], bool]
+    """Seldom asked, and slow to tell."""
     is_narrow: bool
 
 
@@ -68,11 +70,11 @@ def _bright(cleaner: Cleaner, detector: str, spilling: tuple[str, ...], is_faint
         dim = signal <= viability.live_and_bound(signal, viability.FAINT_GAP)[1]
         bright = ~dim & ~bright
     if not (bright.any() and dim.any()):
-        return Bright(0, 0, 1, False, False)
+        return Bright(0, 0, 1, lambda: False, False)
     forward, size = steps.linear_scatter(cleaner, FORWARD), 1.0
     if forward is not None and np.median(forward[dim]) > 0:
         size = np.median(forward[bright]) / np.median(forward[dim])
-    is_cell_type = viability.is_one_cell_type(bright, cleaner.stains(cleaner.rows))
+    is_cell_type = partial(viability.is_one_cell_type, bright, cleaner.stains(cleaner.rows))
     dye = cleaner.column(channel)[bright]
     is_narrow = spread(dye) < DNA_PEAK * np.median(dye)
     return Bright(float(bright.mean()), int(bright.sum()), size, is_cell_type, bool(is_narrow))
@@ -96,7 +98,7 @@ def _doubt(channel: Channel, files: list[Bright]) -> str | None:
         if (is_everywhere and is_like_dna) or _size(files) > LARGER:
             return "it is bright in most intact cells, as a nuclear stain is"
     is_guessed = not (is_described or SAYS_DEAD.search(name))
-    if is_guessed and np.mean([file.is_cell_type for file in telling]) > 0.5:
+    if is_guessed and np.mean([file.is_cell_type() for file in telling]) > 0.5:
         return "its bright events are intact cells of one type"
     return None
 

@@ -58,12 +58,11 @@ def finite(values: np.ndarray, infinity: float | None = None) -> np.ndarray:
 
 def ranks(values: np.ndarray) -> np.ndarray:
     """Each value's rank in its column, from 0 to 1. Ties share the middle rank."""
-    ordered = np.sort(values, axis=0).T
-    sums = [
-        np.searchsorted(known, column, "left") + np.searchsorted(known, column, "right")
-        for known, column in zip(ordered, values.T, strict=True)
-    ]
-    return np.reshape(sums, values.shape[::-1]).T / (2 * len(values))
+    sums = np.empty(values.shape[::-1])
+    for column, own in zip(values.T, sums, strict=True):
+        known = column[order := np.argsort(column)]
+        own[order] = known.searchsorted(known, "left") + known.searchsorted(known, "right")
+    return sums.T / (2 * len(values))
 
 
 def cells_of(signal: np.ndarray, grid: np.ndarray) -> np.ndarray:

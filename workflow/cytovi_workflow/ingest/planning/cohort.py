@@ -1,24 +1,25 @@
 """Make the plan. Files with the same channels are judged together, and treated alike."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 
+from pydantic import BaseModel
+
+from cytovi_workflow.config.cleaning import Cleaning
 from cytovi_workflow.core.errors import WorkflowError, some
-from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.source import Source
-from cytovi_workflow.ingest.channels import assign_channels, find_channel, row_problems
+from cytovi_workflow.ingest.channels import row_problems
 from cytovi_workflow.ingest.cleaning.decide import decide
+from cytovi_workflow.ingest.cleaning.rules import Rules
 from cytovi_workflow.ingest.controls.choosing import Matrices
-from cytovi_workflow.ingest.controls.matrix import Matrix
 from cytovi_workflow.ingest.controls.unmixing import seen_through
-from cytovi_workflow.ingest.labels import read_labels
-from cytovi_workflow.ingest.mass import barcodes, baseline, spillover
+from cytovi_workflow.ingest.mass import baseline, spillover
 from cytovi_workflow.ingest.plan import CohortPlan, Opener, PlannedFile, SamplePlan, open_request
 from cytovi_workflow.ingest.planning import contents, scale, spill, technology, transforms
+from cytovi_workflow.ingest.planning.memory import Memory
+from cytovi_workflow.ingest.planning.survey import Draft, Findings, Proposal, Survey
 from cytovi_workflow.ingest.request import Request
 
 MOST_EXAMPLES = 24
@@ -32,30 +33,21 @@ def _grouped(names: Iterable[str], key: Callable[[str], Hashable]) -> list[list[
     return list(groups.values())
 
 
-def _missing(path: Path) -> str:
-    same = [o.name for o in path.parent.glob("*") if o.name.casefold() == path.name.casefold()]
-    return f"The file {path} is missing" + (f": did you mean '{same[0]}'?" if same else ".")
-
-
 class _Planner:
     """Keeps a few files open at a time, and only summaries of the rest."""
 
-    def __init__(self, requests: Mapping[str, Request], open_file: Opener) -> None:
+    def __init__(
+        self, requests: Mapping[str, Request], open_file: Opener, memory: Memory | None
+    ) -> None:
         self.requests, self.reads_paths = requests, open_file is open_request
-        self.open_file, self.source = open_file, lru_cache(MOST_EXAMPLES)(self._open)
-        self.matrices = Matrices()
-        self.from_controls: dict[str, tuple[Matrix | None, list[str]]] = {}
+        self.opened = lru_cache(MOST_EXAMPLES)(lambda name: open_file(requests[name]))
+        self.memory, self.matrices = memory, Matrices()
+        self.mass_matrices: spillover.Known = {}
+        self.surveys: dict[str, Survey] = {}
+        self.drafts: dict[str, Draft] = {}
         self.plans: dict[str, SamplePlan] = {}
         self.by_problem: dict[str, list[str]] = defaultdict(list)
-        self.absent: dict[str, set[str]] = {}
-        self.content: dict[str, bytes] = {}
-        self.guesses: dict[str, technology.Guess] = {}
-        self.spreads: dict[str, scale.Spread] = {}
         self.evidence: dict[str, spill.Evidence] = {}
-        self.beads: dict[str, baseline.Seen] = {}
-        self.mass_matrices: spillover.Known = {}
-        self.matched_rows: set[str] = set()
-        self.fixed_markers: set[str] = set()
         self.is_gated = False
 
     @contextmanager
@@ -69,11 +61,19 @@ class _Planner:
         for name, problem in problems.items():
             self.by_problem[problem].append(name)
 
-    def _open(self, name: str) -> Source:
-        source = self.open_file(self.requests[name])
-        if name not in self.from_controls:
-            self.from_controls[name] = self.matrices.of(self.requests[name], source)
-        return seen_through(self.from_controls[name][0], source)
+    def _note_all(self, name: str, findings: Findings) -> None:
+        for problem in findings.problems:
+            self.by_problem[problem].append(name)
+
+    def _recall[T](self, find: Callable[[], T], names: list[str], *given: BaseModel) -> T:
+        """`find` may rest on these samples' files, requests and plans so far, and on `given`."""
+        if not self.memory:
+            return find()
+        plans = [self.plans[name] for name in names if name in self.plans]
+        return self.memory.recall(find, names, (one.model_dump_json() for one in (*plans, *given)))
+
+    def source(self, name: str) -> Source:
+        return seen_through(self.plans[name].matrix, self.opened(name))
 
     def _file(self, name: str) -> PlannedFile:
         file = PlannedFile(self.source(name), self.plans[name])
@@ -82,55 +82,38 @@ class _Planner:
         return file
 
     def _survey(self, name: str, request: Request) -> None:
-        paths = [path for path in request.paths if self.reads_paths or path != request.file]
-        self.absent[name] = absent = {path for path in paths if not Path(path).is_file()}
-        for path in sorted(absent):
-            self.by_problem[_missing(Path(path))].append(name)
-        if self.reads_paths and not request.file:
-            raise WorkflowError("The column 'file' is blank.")
-        if absent & {
-            request.file,
-            request.reference_transforms,
-            *(c.file for c in request.controls),
-        }:
-            return
-        source = self.source(name)
-        channels, matched = assign_channels(source.detectors, source.stains, request.rows)
-        self.matched_rows |= matched
-        matrix, notes = self.from_controls[name]
-        plan = SamplePlan(channels=channels, matrix=matrix, notes=source.notes + notes)
-        file = PlannedFile(source, plan)
-        barcode = ""
-        if request.barcodes and request.barcodes not in absent:
-            barcode = barcodes.check_pool(source.preview, channels, request)
-        contents.leave_out_empty(file)
-        if not file.markers:
-            raise WorkflowError("None of its channels is a marker. Name them in the marker sheet.")
-        self.plans[name] = file.plan
-        described = repr((source.n_events, source.stains)).encode() + barcode.encode()
-        self.content[name] = hashlib.sha256(described + source.preview.tobytes()).digest()
-        stated = request.transform.technology
-        self.guesses[name] = technology.Guess(stated, True) if stated else technology.guess(file)
-        file.plan.technology = self.guesses[name].technology
-        self.spreads[name] = scale.Spread.of(file)
-        if file.technology == "cytof":
-            self.beads[name] = baseline.survey(file)
-        with self._noting(name):
-            technology.refuse_raw_spectra(file)
-        if request.labels and request.labels not in absent:
-            with self._noting(name):
-                read_labels(Path(request.labels), source.n_events)
-        for gate in request.cleaning.gates:
-            with self._noting(name):
-                gated = find_channel(channels, gate.channel)
-                if gate.transformed:  # An estimate would move the gate.
-                    self.fixed_markers.add(marker_key(gated.name))
+        def survey() -> Survey:
+            found = Survey()
+            with found.noting():
+                if found.can_open(request, self.reads_paths):
+                    matrix, notes = self.matrices.of(request, self.opened(name))
+                    found.look_at(request, seen_through(matrix, self.opened(name)), matrix, notes)
+            return found
+
+        self.surveys[name] = found = self._recall(survey, [name])
+        self._note_all(name, found)
+        if found.draft:
+            self.drafts[name], self.plans[name] = found.draft, found.draft.plan
+
+    def _propose(self, name: str, request: Request) -> None:
+        def propose() -> Proposal:
+            found = Proposal(plan=self.plans[name])
+            with found.noting():
+                found.look_at(request, self.source(name), self.mass_matrices)
+            return found
+
+        found = self._recall(propose, [name])
+        self._note_all(name, found)
+        self.plans[name] = found.plan
+        self.is_gated |= found.is_gated
+        if found.evidence:
+            self.evidence[name] = found.evidence
 
     def _on_one_scale(self, names: list[str]) -> list[list[str]]:
         """Only a file's panel can say that it is meant to be on another scale."""
 
         def apart(group: list[str]) -> list[str]:
-            return scale.off_scale({name: self.spreads[name] for name in group})
+            return scale.off_scale({name: self.drafts[name].spread for name in group})
 
         if not (self.plans[names[0]].is_fluorescence and apart(names)):
             return [names]
@@ -146,7 +129,7 @@ class _Planner:
 
     def _plan_values(self, names: list[str]) -> None:
         plans = {name: self.plans[name] for name in names}
-        spreads = {name: self.spreads[name] for name in names}
+        spreads = {name: self.drafts[name].spread for name in names}
         is_normalised = {spread.look for spread in spreads.values()} - {""} == {"transformed"}
         for name, plan in plans.items():
             transforms.set_given(plan, self.requests[name], is_normalised)
@@ -155,26 +138,30 @@ class _Planner:
             request = self.requests[name]
             if problem := transforms.reference_problem(plans[name], request):
                 self.by_problem[problem].append(name)
-            if self.absent[name] <= {request.labels}:
-                with self._noting(name):
-                    file = self._file(name)
-                    if file.technology == "cytof":
-                        spillover.use_controls(file.plan, request, self.mass_matrices)
-                    file.gating = spill.find_gating(file, request)
-                    self.is_gated |= file.gating is not None
-                    if found := spill.propose(file, request):
-                        self.evidence[name] = found
+            if self.surveys[name].absent <= {request.labels}:
+                self._propose(name, request)
+        plans = {name: self.plans[name] for name in names}
         evidence = {name: self.evidence[name] for name in names if name in self.evidence}
         self._note(spill.settle(plans, evidence, lambda name: self.source(name).preview))
 
-    def _examples(self, names: list[str]) -> list[PlannedFile]:
+    def _examples(self, names: list[str]) -> list[str]:
         """Chosen by content, so that neither names nor the sheet's order matter."""
-        return [
-            self._file(name) for name in sorted(names, key=self.content.__getitem__)[:MOST_EXAMPLES]
-        ]
+        return sorted(names, key=lambda name: self.drafts[name].content)[:MOST_EXAMPLES]
+
+    def _fit_cofactors(self, examples: list[str]) -> tuple[float, transforms.Fits]:
+        def fit() -> tuple[float, transforms.Fits]:
+            return transforms.fit_examples(list(map(self._file, examples)))
+
+        return self._recall(fit, examples)
+
+    def _decide_cleaning(self, examples: list[str], settings: Cleaning) -> Rules:
+        def rules() -> Rules:
+            return decide(list(map(self._file, examples)), settings)
+
+        return self._recall(rules, examples, settings)
 
     def _cohort_problems(self) -> Iterator[str]:
-        for names in _grouped(self.content, self.content.__getitem__):
+        for names in _grouped(self.drafts, lambda name: self.drafts[name].content):
             if len(names) > 1:
                 is_pool = self.plans[names[0]].with_role("barcode")
                 hint = " A pool needs its key as `barcodes`, and another barcode for each sample."
@@ -184,7 +171,8 @@ class _Planner:
             yield from scale.mixture_problems(self.plans)
         rows = dict.fromkeys(row for request in self.requests.values() for row in request.rows)
         yield from dict.fromkeys(text for row in rows for text in row_problems(row))
-        unmatched = [row.channel for row in rows if row.channel not in self.matched_rows]
+        matched = {row for survey in self.surveys.values() for row in survey.matched_rows}
+        unmatched = [row.channel for row in rows if row.channel not in matched]
         if unmatched and len(self.plans) == len(self.requests):
             yield f"The marker sheet names channels that its samples lack: {some(unmatched, 20)}."
         workspace = next((request.cleaning.workspace for request in self.requests.values()), None)
@@ -194,15 +182,14 @@ class _Planner:
     def plan(self) -> CohortPlan:
         plans = self.plans
         for name, request in self.requests.items():
-            with self._noting(name):
-                self._survey(name, request)
+            self._survey(name, request)
         contents.name_constant_markers(plans)
         contents.keep_screened_apart(plans)
 
         groups = []
         for names in _grouped(plans, lambda name: tuple(c.detector for c in plans[name].channels)):
             with self._noting(*names):
-                settled = technology.settle({name: self.guesses[name] for name in names})
+                settled = technology.settle({name: self.drafts[name].guess for name in names})
                 for name in names:
                     plans[name].technology = settled[name]
             for alike in _grouped(names, lambda name: plans[name].technology):
@@ -210,24 +197,29 @@ class _Planner:
         fitted = []
         for names in groups:
             self._plan_values(names)
-            fits = transforms.fit_examples(self._examples(names))
+            fits = self._fit_cofactors(self._examples(names))
             fitted.append(([plans[name] for name in names], *fits))
-        transforms.set_cofactors(fitted, self.fixed_markers)
-        baseline.settle(plans, self.requests, self.beads, self._file)
+        fixed = {key for survey in self.surveys.values() for key in survey.fixed_markers}
+        transforms.set_cofactors(fitted, fixed)
+        beads = {name: draft.beads for name, draft in self.drafts.items()}
+        baseline.settle(plans, self.requests, beads, self._file)
 
         for group in groups:
             for names in _grouped(group, lambda name: tuple(c.role for c in plans[name].channels)):
                 with self._noting(*names):
-                    rules = decide(self._examples(names), self.requests[names[0]].cleaning)
+                    settings = self.requests[names[0]].cleaning
+                    rules = self._decide_cleaning(self._examples(names), settings)
                     for name in names:
                         plans[name].cleaning = rules
         problems = list(self._cohort_problems())
         return CohortPlan(samples=plans, by_problem=self.by_problem, cohort_problems=problems)
 
 
-def plan_cohort(requests: Mapping[str, Request], open_file: Opener = open_request) -> CohortPlan:
+def plan_cohort(
+    requests: Mapping[str, Request], open_file: Opener = open_request, memory: Memory | None = None
+) -> CohortPlan:
     """The plan for each named sample, and every problem that must stop the run."""
-    return _Planner(requests, open_file).plan()
+    return _Planner(requests, open_file, memory).plan()
 
 
 def plan_alone(request: Request, open_file: Opener = open_request) -> SamplePlan:

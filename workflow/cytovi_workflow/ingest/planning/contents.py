@@ -27,9 +27,10 @@ def _leave_out(channel: Channel, reason: str) -> None:
 
 
 def leave_out_empty(file: PlannedFile) -> None:
-    source, values = file.source, file.source.preview
+    source, values = file.source, np.asfortranarray(file.source.preview)
+    is_empty = np.isnan(values).all(0)
     for channel in file.markers:
-        if np.isnan(values[:, channel.column]).all():
+        if is_empty[channel.column]:
             _leave_out(channel, "it holds no values")
         elif channel.reason == DUMP:
             file.notes.append(

@@ -46,14 +46,16 @@ class Spread:
     def of(cls, file: PlannedFile) -> Self:
         columns = [channel.column for channel in file.antibodies]
         values = file.source.preview
-        values = np.nan_to_num(values[np.isfinite(values[:, columns]).all(1)])
+        if not np.isfinite(values).all():
+            values = np.nan_to_num(values[np.isfinite(values[:, columns]).all(1)])
         if len(values) < FEWEST_EVENTS or not columns:
             nothing = np.zeros(len(file.channels), bool)
             return cls("", nothing * 0.0, nothing, nothing, nothing, False, np.nan)
         ranks = (np.array([*np.arange(1, 100), 99.9]) / 100 * (len(values) - 1)).astype(int)
-        points = np.sort(values.T)[:, ranks].astype(float)
+        points = np.sort(values.T.copy())[:, ranks].astype(float)
         top = points[:, -1]
-        is_small = (np.maximum(top, -points[:, 0]) < LARGEST_TRANSFORMED) & (values % 1).any(0)
+        is_small = np.maximum(top, -points[:, 0]) < LARGEST_TRANSFORMED
+        is_small[is_small] = (values[:, is_small] % 1).any(0)
         is_small &= (top > points[:, 0]) & (not file.source.is_log_amplified)
         own = points[columns]
         look = "raw" if file.source.is_log_amplified else _look(own, is_small[columns], file)

@@ -5,6 +5,7 @@ from pathlib import Path
 from cytovi_workflow.config.differential import Comparison
 from cytovi_workflow.config.model import Model
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
+from cytovi_workflow.ingest.planning.summary import summarise
 from cytovi_workflow.ingest.request import IngestSettings
 from cytovi_workflow.pipeline.preflight import check_cohort
 from cytovi_workflow.sheets.samples import Sample
@@ -18,4 +19,5 @@ def run(
     passed: Path,
 ) -> None:
     plan = plan_cohort(settings.requests(samples))
-    passed.write_text(check_cohort(samples, settings, model, comparisons, plan) + "\n", "utf-8")
+    check_cohort(samples, settings, model, comparisons, plan)
+    passed.write_text(summarise(plan.samples) + "\n", "utf-8")
