@@ -26,7 +26,8 @@ def _outline(x: np.ndarray, low: np.ndarray | float, high: np.ndarray) -> np.nda
 
 def losses(steps: pd.DataFrame) -> tuple[Figure, pd.DataFrame]:
     removed = steps.pivot_table("removed", "sample", "step", "sum", fill_value=0, sort=False)
-    percent = 100 * removed.div(steps.groupby("sample")["events_in"].max()[removed.index], axis=0)
+    events = steps.groupby("sample")["events_in"].max().clip(lower=1)
+    percent = 100 * removed.div(events[removed.index], axis=0)
     shown = percent.loc[percent.sum(axis=1).nlargest(MOST_SAMPLES).index[::-1]]
     figure, (axes,) = panels(size=(6.5, 1.2 + 0.14 * len(shown)))
     left = np.zeros(len(shown))
