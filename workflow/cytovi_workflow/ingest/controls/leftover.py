@@ -1,0 +1,72 @@
+"""Errors of compensation or unmixing, found in stained cells themselves.
+
+Biology cannot make a marker negative, so cells that sink below zero in one marker as they brighten
+in another are over-compensated. Nor does it hold two markers in one exact ratio, so a tight
+diagonal along the lower edge of a plot is spill that was left in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+FEWEST_EVENTS = 500
+SMALLEST, LARGEST = 0.01, 0.6
+"""Shares of the bright marker. Two stains of one protein complex come close to 1."""
+WIDEST_DIAGONAL = 0.2
+LEVELS = np.array([0.03, 0.1, 0.25, 0.4, 0.5, 0.75])
+
+
+class Leftover(NamedTuple):
+    source: int
+    target: int
+    share: float
+    """Of the source's signal that shows in the target: negative if too much was taken away."""
+
+
+def _levels(values: np.ndarray) -> np.ndarray:
+    """By level, source and target, from sources by targets by events."""
+    return np.moveaxis(np.sort(values)[..., (LEVELS * values.shape[-1]).astype(int)], -1, 0)
+
+
+def find_leftovers(values: np.ndarray) -> list[Leftover]:
+    """From one file's events by markers, on a linear scale. A target gets its likeliest source."""
+    n_events, n_markers = values.shape
+    if n_events < FEWEST_EVENTS:
+        return []
+    by_marker, own = np.ascontiguousarray(values.T), np.arange(n_markers)
+    order, size = by_marker.argsort(), int(np.clip(n_events // 50, 25, 150))
+    ranked = np.take_along_axis(by_marker, order, 1)
+    top = n_events - size - n_events // 1000
+    halfway = np.sum(ranked < ranked[:, [top + size // 2]] / 2.5, 1) - size // 2
+    starts = np.full(n_markers, top), halfway.clip(0, top - size)
+    ranks = [start[:, None] + np.arange(size) for start in starts]
+    ranks.append(np.linspace(0, n_events / 3, 2 * size).astype(int)[None])
+    bright, half, dim = (
+        values[np.take_along_axis(order, some, 1)].transpose(0, 2, 1) for some in ranks
+    )
+    high, middle, low = map(_levels, (bright, half, dim))
+    signal, halved = high[4, own, own, None], middle[4, own, own, None]
+    noise = (low[2] - low[0]) / 1.2 + 1e-9
+    with np.errstate(divide="ignore", invalid="ignore"):
+        floor = np.minimum(low[2], 0)
+        drop, error = floor - high[4], (high[5] - high[2]) / np.sqrt(size)
+        sinks = (drop > 3 * noise) & (drop > 5 * error) & (floor - middle[4] < 0.8 * drop)
+
+        base = low[2][..., None]
+        ratio, half_ratio = (
+            _levels((cells - base) / cells[own, own, None]) for cells in (bright, half)
+        )
+        width = (ratio[3] - ratio[1]) / ratio[2]
+        rises = (high[2] - low[2] > 5 * noise) & (width < WIDEST_DIAGONAL) & (halved < 0.6 * signal)
+        rises &= np.abs(half_ratio[2] / ratio[2] - 1) < 0.25
+        share = np.where(sinks, -drop / signal, ratio[2])
+        evidence = np.where(sinks, drop / error, 1 / width)
+    is_found = (sinks | rises) & (SMALLEST < np.abs(share)) & (share < LARGEST)
+    is_found &= signal > 10 * (ranked[:, [n_events // 4]] - ranked[:, [n_events // 33]]) / 1.2
+    is_found[own, own] = False
+    best = np.where(is_found, evidence, 0).argmax(0)
+    return [
+        Leftover(int(source), target, float(share[source, target]))
+        for target, source in enumerate(best)
+        if is_found[source, target]
+    ]
