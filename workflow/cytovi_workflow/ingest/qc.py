@@ -10,7 +10,9 @@ import pandas as pd
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.store import mapped_events
 from cytovi_workflow.ingest import transforms
+from cytovi_workflow.ingest.controls.matrix import Matrix
 from cytovi_workflow.ingest.record import Record
+from cytovi_workflow.sheets.samples import file_name
 
 POOLED_EVENTS = 40_000
 Records = Mapping[str, Record]
@@ -92,3 +94,13 @@ def pool_markers(paths: list[Path]) -> Pooled:
         (key[0], marker): (np.concatenate(parts[key]), transform)
         for key, (marker, transform) in first.items()
     }
+
+
+def matrices(records: Records) -> dict[str, Matrix]:
+    """Each distinct matrix, under the name of its stored table."""
+    found: dict[str, Matrix] = {}
+    taken: set[str] = set()
+    for record in records.values():
+        if record.matrix and record.matrix not in found.values():
+            found[file_name(f"matrix_{record.matrix.name}", r"[^\w.-]", taken)] = record.matrix
+    return found

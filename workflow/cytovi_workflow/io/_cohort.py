@@ -24,8 +24,9 @@ def read_cohort(
     markers
         A marker sheet.
     **sections
-        The config's keys on input, such as `transform={"cofactor": 150}`, `compensation` and
-        `cleaning`. With `reference`, markers are transformed as that reference's were.
+        The config's keys on input, such as `transform={"cofactor": 150}`, `compensation`,
+        `cleaning` and `controls="controls.tsv"`. With `reference`, markers are transformed as that
+        reference's were.
 
     Returns
     -------

@@ -12,10 +12,12 @@ from cytovi_workflow.config.reading import read_config
 from cytovi_workflow.core.errors import WorkflowError
 
 
-def init(directory: Path, fcs: Path, barcodes: Path | None = None) -> None:
+def init(
+    directory: Path, fcs: Path, barcodes: Path | None = None, controls: Path | None = None
+) -> None:
     from cytovi_workflow.pipeline.new_project import draft_analysis
 
-    written = draft_analysis(directory, fcs, barcodes)
+    written = draft_analysis(directory, fcs, barcodes, controls)
     profile = directory.resolve() / "slurm"
     if not profile.exists():
         profile.mkdir()
@@ -80,6 +82,9 @@ def main() -> None:
     drafting.add_argument("directory", metavar="DIR", type=Path, help="the new analysis")
     drafting.add_argument("--fcs", metavar="FOLDER", type=Path, required=True, help="its FCS files")
     drafting.add_argument("--barcodes", metavar="KEY", type=Path, help="the key of CyTOF pools")
+    drafting.add_argument(
+        "--controls", metavar="FOLDER", type=Path, help="single stains, unless in or beside --fcs"
+    )
     running = commands.add_parser("run", help="run DIR/config.yaml")
     running.add_argument("directory", metavar="DIR", type=Path, help="the analysis")
     running.add_argument("--verbose", action="store_true", help="print Snakemake's whole log")
@@ -90,7 +95,7 @@ def main() -> None:
     try:
         if given.command == "init":
             logging.basicConfig(format="%(message)s")
-            init(given.directory, given.fcs, given.barcodes)
+            init(given.directory, given.fcs, given.barcodes, given.controls)
         else:
             sys.exit(run(given.directory, given.options + ["--verbose"] * given.verbose))
     except (WorkflowError, OSError) as error:

@@ -13,18 +13,22 @@ import numpy as np
 
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.core.markers import is_known, marker_key
-from cytovi_workflow.formats.source import Source
+from cytovi_workflow.formats.source import Source, open_source
 from cytovi_workflow.ingest.channels import Channel
+from cytovi_workflow.ingest.controls.unmixing import seen_through
 from cytovi_workflow.ingest.mass.drafting import samples_in
-from cytovi_workflow.ingest.plan import SamplePlan, open_request
+from cytovi_workflow.ingest.plan import CohortPlan, SamplePlan, open_request
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
 from cytovi_workflow.ingest.planning.contents import SCREENED
 from cytovi_workflow.ingest.planning.scale import FEWEST_EVENTS
+from cytovi_workflow.ingest.planning.technology import raw_spectra
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.roles import AFTER_DETECTOR
 from cytovi_workflow.ingest.transforms import apply
+from cytovi_workflow.pipeline.found_files import find_files
 from cytovi_workflow.pipeline.preflight import SMALLEST_BACKBONE
 from cytovi_workflow.sheets.barcodes import read_key
+from cytovi_workflow.sheets.controls import Control
 from cytovi_workflow.sheets.reading import as_text
 
 log = logging.getLogger(__name__)
@@ -71,20 +75,12 @@ class Found:
         return not any(channel.is_raw for channel in self.plan.antibodies)
 
 
-def _is_fcs(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() in (".fcs", ".lmd") or file.read(4) in (b"FCS2", b"FCS3")
+def _glance(source: Source) -> tuple[str, int, np.ndarray]:
+    deciles = np.quantile(np.nan_to_num(source.preview), np.arange(1, 10) / 10, axis=0)
+    return source.keywords.get("$DATE", ""), source.n_events, deciles.T
 
 
-def _fcs_files(folder: Path, skip: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if is_hidden or path.is_relative_to(skip) or not path.is_file() or not _is_fcs(path):
-            continue
-        yield path
-
-
-def _survey(paths: list[Path], folder: Path) -> Iterator[Found]:
+def _survey(paths: list[Path], folder: Path, controls: list[Control]) -> Iterator[Found]:
     stems = Counter(path.stem for path in paths)
     named = {
         path.stem if stems[path.stem] == 1 else "_".join(path.relative_to(folder).parts): path
@@ -95,13 +91,23 @@ def _survey(paths: list[Path], folder: Path) -> Iterator[Found]:
     def open_file(request: Request) -> Source:
         source = open_request(request)
         if request.file not in seen:
-            deciles = np.quantile(np.nan_to_num(source.preview), np.arange(1, 10) / 10, axis=0)
-            seen[request.file] = source.keywords.get("$DATE", ""), source.n_events, deciles.T
+            seen[request.file] = _glance(source)
         return source
 
-    plan = plan_cohort({name: Request(file=str(path)) for name, path in named.items()}, open_file)
+    def planned(used: list[Control]) -> CohortPlan:
+        requests = {name: Request(file=str(path), controls=used) for name, path in named.items()}
+        return plan_cohort(requests, open_file)
+
+    plan = planned(controls)
+    if controls and len(plan.samples) < len(named):
+        with_controls, plan = plan, planned([])
+        for problem in with_controls.by_problem.keys() - plan.by_problem.keys():
+            log.warning("Mend this in controls.tsv: %s", problem)
+        plan.samples |= with_controls.samples
     for name, path in named.items():
         if name in plan.samples:
+            if (matrix := plan.samples[name].matrix) and matrix.unmixes:
+                seen[str(path)] = _glance(seen_through(matrix, open_source(path)))
             yield Found(name, path, plan.samples[name], *seen[str(path)])
         else:
             causes = [cause for cause, names in plan.by_problem.items() if name in names]
@@ -156,16 +162,29 @@ def _warn_of_screens(files: list[Found]) -> None:
             )
 
 
-def _sample_rows(files: list[Found], folder: Path, directory: Path) -> list[dict[str, str]]:
+def _path_cell(path: Path, directory: Path) -> str:
+    is_near = path.is_relative_to(directory.parent) and directory.parent.parent != directory.parent
+    return os.path.relpath(path, directory) if is_near else str(path)
+
+
+def _control_rows(controls: list[Control], files: list[Found], home: Path) -> list[dict[str, str]]:
+    """Where they compensate, with the detector that each was found in."""
+    matrices = [file.plan.matrix for file in files if file.plan.matrix]
+    own = {found.file: found.dye for m in matrices if not m.unmixes for found in m.findings}
+    return [
+        one.model_dump()
+        | {"file": _path_cell(Path(one.file), home), "channel": own.get(one.name, "")}
+        for one in controls
+    ]
+
+
+def _sample_rows(files: list[Found], directory: Path) -> list[dict[str, str]]:
     panels = {markers: n for n, markers in enumerate(dict.fromkeys(f.markers for f in files), 1)}
-    is_near = (
-        folder.is_relative_to(directory.parent) and directory.parent.parent != directory.parent
-    )
     screened = {f.name: c.name for f in files for c in f.channels if c.reason == SCREENED}
     return [
         {
             "sample": file.name,
-            "file": os.path.relpath(file.path, directory) if is_near else str(file.path),
+            "file": _path_cell(file.path, directory),
             # Days of acquisition may be batches or conditions. Only the user knows.
             "batch": "batch1",
             "panel": f"panel{panels[file.markers]}",
@@ -204,7 +223,9 @@ def _marker_rows(files: list[Found], samples: list[dict[str, str]]) -> list[dict
     readings = defaultdict(set)
     for file, sample in zip(files, samples, strict=True):
         uses = Counter(spelling for channel in file.channels for spelling in channel.spellings)
-        for channel in file.channels:
+        # Raw detectors give way to dyes once there are controls.
+        raw = {channel.pulse[0] for channel in raw_spectra(file.plan)}
+        for channel in (channel for channel in file.channels if channel.pulse[0] not in raw):
             cells = _cells(file, channel, promoted)
             for spelling in channel.spellings:
                 readings[spelling].add(
@@ -251,15 +272,17 @@ def _write_sheet(path: Path, rows: list[dict[str, str]]) -> None:
         writer.writerows({name: as_text(cell) for name, cell in row.items()} for row in rows)
 
 
-def draft_analysis(directory: Path, fcs_folder: Path, barcodes: Path | None = None) -> list[Path]:
-    """Write config.yaml, samples.tsv and markers.tsv, and return them. No file is overwritten."""
+def draft_analysis(
+    directory: Path, fcs_folder: Path, barcodes: Path | None = None, stains: Path | None = None
+) -> list[Path]:
+    """Write config.yaml and its sheets, and return them. No file is overwritten."""
     directory, folder = directory.resolve(), fcs_folder.resolve()
-    config, sheet, markers = (
-        directory / name for name in ("config.yaml", "samples.tsv", "markers.tsv")
-    )
-    if existing := [path.name for path in (config, sheet, markers) if path.exists()]:
+    paths, controls = find_files(folder, stains, skip=directory / "results")
+    names = ["config.yaml", "samples.tsv", "markers.tsv"] + ["controls.tsv"] * bool(controls)
+    config, sheet, markers, *_ = written = [directory / name for name in names]
+    if existing := [path.name for path in written if path.exists()]:
         raise WorkflowError(f"{directory} already has {some(existing)}. Nothing was written.")
-    if not (files := list(_survey(list(_fcs_files(folder, skip=directory / "results")), folder))):
+    if not (files := list(_survey(paths, folder, controls))):
         raise WorkflowError(f"There is no readable FCS file in {fcs_folder}.")
     _warn_of_screens(files)
     sheets = ""
@@ -267,10 +290,13 @@ def draft_analysis(directory: Path, fcs_folder: Path, barcodes: Path | None = No
         files, key = _split_pools(files, barcodes), barcodes.resolve()
         shown = key.relative_to(directory) if key.is_relative_to(directory) else key
         sheets += f"barcodes: {json.dumps(str(shown), ensure_ascii=False)}\n"
-    samples = _sample_rows(files, folder, directory)
+    samples = _sample_rows(files, directory)
     channels = _marker_rows(files, samples)
     directory.mkdir(parents=True, exist_ok=True)
     _write_sheet(sheet, samples)
     _write_sheet(markers, channels)
+    if controls:
+        _write_sheet(written[-1], _control_rows(controls, files, directory))
+        sheets += "controls: controls.tsv  # Check each control's marker and fluorochrome.\n"
     config.write_text(CONFIG.format(sheets=sheets, transform=_transform(files)), "utf-8")
-    return [config, sheet, markers]
+    return written

@@ -24,7 +24,15 @@ from cytovi_workflow.pl._correction import (
     sample_distances,
     training,
 )
-from cytovi_workflow.pl._input import barcodes, beads, cleaning, mass_spillover, transforms
+from cytovi_workflow.pl._input import (
+    barcodes,
+    beads,
+    cleaning,
+    compensation_errors,
+    mass_spillover,
+    spectra,
+    transforms,
+)
 from cytovi_workflow.pl._populations import drift, gates, heatmap, on_reference, umap
 
 __all__ = [
@@ -35,6 +43,7 @@ __all__ = [
     "benchmark",
     "biaxial",
     "cleaning",
+    "compensation_errors",
     "diffusion_map",
     "donors",
     "drift",
@@ -54,6 +63,7 @@ __all__ = [
     "samples",
     "share_and_ratio",
     "shares",
+    "spectra",
     "training",
     "transforms",
     "tree",

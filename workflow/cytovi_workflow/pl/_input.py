@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest import qc
 from cytovi_workflow.ingest.transforms import invert
 from cytovi_workflow.pl._drawing import shown, sketch
@@ -14,6 +15,7 @@ from cytovi_workflow.pp._cohort import matrix, require
 from cytovi_workflow.pp._prepare import RECORDS
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input_figures, mass
+from cytovi_workflow.report.sections.spectra import describe_controls, describe_leftovers, searched
 
 MADE_BY = "cw.io.read_cohort or cw.pp.prepare"
 
@@ -61,6 +63,27 @@ def barcodes(adata: AnnData) -> Any:
 def mass_spillover(adata: AnnData) -> Any:
     """The spill between masses that the controls of `cw.io.read_cohort` showed."""
     return _drawn(adata, mass.describe_spillover)
+
+
+def spectra(adata: AnnData) -> Any:
+    """The spectra that the controls of `cw.io.read_cohort` gave, their similarity and spreading."""
+    return _drawn(adata, describe_controls)
+
+
+def compensation_errors(adata: AnnData) -> Any:
+    """Pairs of markers that look over- or under-compensated in cells from `cw.io` or `cw.pp`."""
+
+    def describe(section: Section, records: qc.Records) -> None:
+        column_of = {marker_key(name): n for n, name in enumerate(adata.var_names)}
+        rows, files = adata.obs.groupby(keys.SAMPLE, observed=True).indices, []
+        for name in filter(rows.__contains__, searched(records)):
+            own = [c for c in records[name].channels if c.role == "marker"]
+            own = [channel for channel in own if marker_key(channel.name) in column_of]
+            values = matrix(adata[rows[name]])[:, [column_of[marker_key(c.name)] for c in own]]
+            files.append((name, [c.name for c in own], [c.transform for c in own], values))
+        describe_leftovers(section, files)
+
+    return _drawn(adata, describe)
 
 
 def transforms(adata: AnnData) -> Any:

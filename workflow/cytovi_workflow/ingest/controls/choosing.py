@@ -204,7 +204,7 @@ class Matrices:
         file = PlannedFile(source, SamplePlan(channels=channels))
         file.plan.technology = request.transform.technology or technology.guess(file).technology
         has_channels = any(control.channel for control in controls)
-        raw = technology.raw_spectra(file, or_filters=bool(controls) and not has_channels)
+        raw = technology.raw_spectra(file.plan, or_filters=bool(controls) and not has_channels)
         if raw and named not in (None, "none", *MATRIX_KEYWORDS):
             made = Made(read_spectra(Path(str(named)), [channel.detector for channel in raw]))
         elif not controls or not file.plan.is_fluorescence:

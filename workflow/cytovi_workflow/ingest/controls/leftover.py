@@ -61,7 +61,7 @@ def find_leftovers(values: np.ndarray) -> list[Leftover]:
         rises &= np.abs(half_ratio[2] / ratio[2] - 1) < 0.25
         share = np.where(sinks, -drop / signal, ratio[2])
         evidence = np.where(sinks, drop / error, 1 / width)
-    is_found = (sinks | rises) & (SMALLEST < np.abs(share)) & (share < LARGEST)
+    is_found = (sinks | rises) & (np.abs(share) > SMALLEST) & (share < LARGEST)
     is_found &= signal > 10 * (ranked[:, [n_events // 4]] - ranked[:, [n_events // 33]]) / 1.2
     is_found[own, own] = False
     best = np.where(is_found, evidence, 0).argmax(0)

@@ -15,8 +15,8 @@ IS_CONTROL = re.compile(
     re.I,
 )
 FILLER = re.compile(
-    rf"(?:{IS_CONTROL.pattern})\w*?(?![a-z])|(?<![a-z])(?:controls?|ctrl|comp|tube)(?![a-z])|"
-    r"^[A-H][01]?\d(?=[ _-])|[ _-]\d{3}$|\.fcs$",
+    rf"(?:{IS_CONTROL.pattern})\w*?(?![a-z])|(?<![a-z])(?:controls?|ctrl|comp|tube|specimen)(?![a-z])|"
+    r"^[A-H][01]?\d(?=[ _-])|(?<=_)0\d\d(?![a-z\d])|\.fcs$",
     re.I,
 )
 VIABILITY_DYE = (
@@ -67,7 +67,9 @@ def read_name(name: str) -> Named:
         word for word in re.findall(r"[^\s()]+", text.replace(dye or "\0", " ")) if word != "-"
     ]
     plain = [word for word in words if is_known(word) or role_of_name(word) == "viability"]
-    marker = marker_name((plain or words or [""])[-1].strip("-"))
+    if not dye and "stained control" in name.lower():  # Diva names it after the detector.
+        return Named(False, "", " ".join(words), carrier)
+    marker = marker_name((plain or [w for w in words if not w.isdigit()] or [""])[-1].strip("-"))
     is_dead = bool(dye) and role_of_name(dye) == "viability" and not plain
     return Named(False, "Viability" if is_dead else marker, dye, carrier)
 

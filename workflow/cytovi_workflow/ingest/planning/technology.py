@@ -9,7 +9,7 @@ import numpy as np
 from cytovi_workflow.config.ingest import Technology
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.ingest.channels import Channel
-from cytovi_workflow.ingest.plan import PlannedFile
+from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
 from cytovi_workflow.ingest.planning.scale import LARGEST_TRANSFORMED
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 
@@ -78,15 +78,15 @@ def settle(guesses: Mapping[str, Guess]) -> dict[str, Technology]:
     return {name: found.technology for name, found in guesses.items()}
 
 
-def raw_spectra(file: PlannedFile, or_filters: bool = False) -> list[Channel]:
+def raw_spectra(plan: SamplePlan, or_filters: bool = False) -> list[Channel]:
     """A spectral cytometer's detectors, if the file has them: their areas, or else heights.
 
     Detectors that are named after filters may as well be a large conventional instrument's.
     """
-    is_spectral = file.technology == "spectral"
+    is_spectral = plan.technology == "spectral"
     most = FEWEST_SPECTRAL_DETECTORS - 1 if is_spectral else MOST_CONVENTIONAL_DETECTORS
     for pattern in [SPECTRAL_DETECTOR] + [FILTER_DETECTOR] * (is_spectral or or_filters):
-        named = [channel for channel in file.channels if pattern.fullmatch(channel.detector)]
+        named = [channel for channel in plan.channels if pattern.fullmatch(channel.detector)]
         for feature in ("A", "H", ""):
             if len(found := [c for c in named if c.pulse[1] == feature]) > most:
                 return found
@@ -96,7 +96,7 @@ def raw_spectra(file: PlannedFile, or_filters: bool = False) -> list[Channel]:
 
 
 def refuse_raw_spectra(file: PlannedFile) -> None:
-    raw = {channel.pulse[0] for channel in raw_spectra(file)}
+    raw = {channel.pulse[0] for channel in raw_spectra(file.plan)}
     on_raw = sum(channel.pulse[0] in raw for channel in file.antibodies)
     if file.plan.is_fluorescence and 2 * on_raw > len(file.antibodies):
         raise WorkflowError(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cytovi_workflow.formats.store import read_record
+from cytovi_workflow.formats.store import mapped_events, read_record
 from cytovi_workflow.ingest import qc
 from cytovi_workflow.ingest.mass.tables import bead_table, yield_table
 from cytovi_workflow.ingest.planning.cofactors import CONSTANTS
@@ -12,9 +12,8 @@ from cytovi_workflow.ingest.record import Record
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections import input as summary
 from cytovi_workflow.report.sections import input_figures as figures
-from cytovi_workflow.report.sections import mass
+from cytovi_workflow.report.sections import mass, spectra
 from cytovi_workflow.report.sections.input_losses import describe_losses
-from cytovi_workflow.sheets.samples import file_name
 from cytovi_workflow.sheets.tables import write_table
 
 
@@ -48,15 +47,19 @@ def run(
     for name, table in [("beads", bead_table(records)), ("barcodes", yield_table(records))]:
         if len(table):
             write_table(table, tables / f"{name}.tsv")
-    matrices = {record.matrix.name: record.matrix for record in records.values() if record.matrix}
-    for name, matrix in matrices.items():
+    for name, matrix in qc.matrices(records).items():
         header, *rows = matrix.rows()
-        stem = file_name(f"matrix_{name}", r"[^\w.-]", set())
-        write_table(pd.DataFrame(rows, columns=header), tables / f"{stem}.tsv")
+        write_table(pd.DataFrame(rows, columns=header), tables / f"{name}.tsv")
     with Section(section, "Input and cleaning") as page:
         summary.describe_channels(page, records)
         summary.describe_cleaning(page, records)
         describe_losses(page, records)
+        spectra.describe_controls(page, records)
+        stores = dict(zip(names, events, strict=True))
+        opened = ((name, mapped_events(stores[name])) for name in spectra.searched(records))
+        spectra.describe_leftovers(
+            page, ((name, e.header.markers, e.header.transforms, e.values) for name, e in opened)
+        )
         mass.describe_beads(page, records)
         mass.describe_barcodes(page, records)
         mass.describe_spillover(page, records)

@@ -79,6 +79,11 @@ def describe_channels(section: Section, records: qc.Records) -> None:
         section.note(f"Compensation of {files}: {how.replace('none:', 'none;')}.")
         if how.startswith("from"):
             section.method(f"A spillover matrix {how} was used to compensate {files}.")
+        elif how.startswith("unmixed"):
+            section.method(
+                f"The detectors of {files} were {how}, by least squares in which each detector "
+                "was weighted by its noise, where that was known."
+            )
         elif "no matrix" in how and any(
             channel.role == "marker" and channel.transform["method"] != "none"
             for channel in records[names.iloc[0]].channels
