@@ -81,7 +81,7 @@ def _name_surrogates(matrix: Matrix, raw: np.ndarray) -> Iterator[Fault]:
             matrix.markers[row] = ""
         yield Fault(
             f"Several controls are {matrix.markers[real]}. {matrix.dyes[real]} stains the most "
-            f"cells and was taken for it. To use {some(matrix.dyes[row] for row in same)}, write "
+            f"cells and was taken for it. For {some(matrix.dyes[row] for row in same)}, write "
             "what each stains in the samples as its `marker`.",
             True,
         )

@@ -86,14 +86,25 @@ def _slope(excess: np.ndarray, amount: np.ndarray) -> np.ndarray:
     return slope
 
 
+def _first_guess(scaled: np.ndarray, glow: np.ndarray, background: Background) -> np.ndarray:
+    """From the events least like the background: the very few, in case the marker is rare, or
+    more, in case those few were carried over from the tube before."""
+    oddness = np.linalg.norm(scaled @ background.whitening, axis=1) + 1e-9
+    order = np.argsort(-oddness / glow)
+    tops = (order[: max(FEWEST_POSITIVES, len(order) // share)] for share in (1000, 20))
+    guesses = [np.median(scaled[top] / oddness[top, None], 0) for top in tops]
+    # A guess has unit length when whitened, so its amounts are in standard deviations.
+    clear = 10 * glow / np.median(glow)
+    rare, common = (np.sum(scaled @ background.meter(guess) > clear) for guess in guesses)
+    return guesses[int(common > 1.5 * rare)]
+
+
 def find_stain(tube: Tube, background: Background, detector: int | None = None) -> Stain:
-    """The search starts at `detector`, or else at the events least like the background."""
+    """The search starts at `detector`, if that is known."""
     scaled = background.scale(tube.signal)
     glow = _glow(scaled, background)
     if detector is None:
-        oddness = np.linalg.norm(scaled @ background.whitening, axis=1)
-        top = np.argsort(-oddness / glow)[: max(FEWEST_POSITIVES, len(scaled) // 1000)]
-        spectrum = np.median(scaled[top] / oddness[top, None], 0)
+        spectrum = _first_guess(scaled, glow, background)
     else:
         spectrum = np.eye(scaled.shape[1])[detector]
     for _ in range(3):

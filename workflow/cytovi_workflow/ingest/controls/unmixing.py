@@ -8,6 +8,7 @@ import numpy as np
 from cytovi_workflow.core.errors import WorkflowError, some
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.controls.matrix import Matrix
+from cytovi_workflow.ingest.plan import SamplePlan
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 from cytovi_workflow.ingest.roles import AFTER_DETECTOR, BY_DETECTOR, UNNAMED, recognise_all
 
@@ -66,3 +67,11 @@ def seen_through(matrix: Matrix | None, source: Source) -> Source:
         for detector, stain, found in zip(source.detectors, source.stains, roles, strict=True)
     ]
     return replace(source, stains=stains)
+
+
+def keep_stained(plan: SamplePlan) -> None:
+    """A channel that has a control holds an antibody, even if nothing names it."""
+    stained = {finding.dye for finding in plan.matrix.findings} if plan.matrix else set()
+    for channel in plan.channels:
+        if channel.reason == UNNAMED and channel.detector in stained:
+            channel.role, channel.reason = "marker", AFTER_DETECTOR

@@ -11,6 +11,7 @@ from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.channels import assign_channels, find_channel
 from cytovi_workflow.ingest.controls.matrix import Matrix
+from cytovi_workflow.ingest.controls.unmixing import keep_stained
 from cytovi_workflow.ingest.labels import read_labels
 from cytovi_workflow.ingest.mass import barcodes, baseline, spillover
 from cytovi_workflow.ingest.plan import PlannedFile, SamplePlan
@@ -63,6 +64,7 @@ class Survey(Findings):
         """`source` is the file as seen through the `matrix` of its controls, if it has any."""
         channels, self.matched_rows = assign_channels(source.detectors, source.stains, request.rows)
         plan = SamplePlan(channels=channels, matrix=matrix, notes=source.notes + notes)
+        keep_stained(plan)
         file, barcode = PlannedFile(source, plan), ""
         if request.barcodes and request.barcodes not in self.absent:
             barcode = barcodes.check_pool(source.preview, channels, request)
