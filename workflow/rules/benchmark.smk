@@ -157,6 +157,11 @@ rule benchmark_imputation:
     threads: 1
     resources:
         **needs(3000, 20 * BENCHMARK.seeds, memory_per_mb=2),
+        **gpu_if(
+            lambda wildcards: plan.imputation_refits(
+                BENCHMARK.imputation, INPUTS.panels_differ
+            )
+        ),
     params:
         **step(
             "benchmark_imputation",
@@ -264,6 +269,7 @@ rule benchmark_robustness:
     threads: 1
     resources:
         **needs(3000, 60 * BENCHMARK.seeds, memory_per_mb=2),
+        **GPU,
     params:
         **step(
             "benchmark_robustness",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from cytovi_workflow.cohort.model_sample import model_samples
-from cytovi_workflow.config.benchmark import Benchmark, IntegrationMethod
+from cytovi_workflow.config.benchmark import Benchmark, Imputation, IntegrationMethod
 from cytovi_workflow.config.model import Recipe, Scaling
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
@@ -91,6 +91,10 @@ def further_benchmarks(settings: Benchmark, *, mapped: bool) -> list[str]:
     }
     studies = [f"robustness_{study}" for study in settings.robustness.studies]
     return [name for name, is_on in wanted.items() if is_on] + studies
+
+
+def imputation_refits(settings: Imputation, panels_differ: bool) -> bool:
+    return OURS in settings.methods and bool(settings.enabled or settings.hide or panels_differ)
 
 
 def timed_methods(settings: Benchmark) -> list[str]:

@@ -19,7 +19,7 @@ def refit(cells: AnnData, recipe: Recipe, seed: int, **model: Any) -> CohortMode
         model["encoder_markers"] = kept or None
     changed = recipe.model_dump()
     changed["model"] |= model
-    # Most benchmark jobs ask for no GPU, where `cuda` would be an error.
+    # A job has no GPU if only the values, such as a failed stain's, showed the need to refit.
     if recipe.training.device == "cuda":
         changed["training"]["device"] = "auto"
     return fit(cells, Recipe.model_validate(changed | {"seed": seed}))

@@ -32,7 +32,7 @@ def _run_a_kernel() -> float:
     return (ones @ ones).sum().item()
 
 
-def _gpu_is_at_hand() -> bool:
+def gpu_is_at_hand() -> bool:
     """Torch counts the cards even where their driver is too old for it."""
     given = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
     return given or torch.cuda.device_count() > 0
@@ -51,7 +51,6 @@ def gpu_fault() -> str:
     return ""
 
 
-@cache
 def choose_device(wanted: str) -> torch.device:
     if wanted != "cpu" and not gpu_fault():
         log.info("Device %s: using the GPU (%s).", wanted, torch.cuda.get_device_name())
@@ -61,7 +60,7 @@ def choose_device(wanted: str) -> torch.device:
             f"training.device is cuda, but torch finds no GPU here that it can use. {gpu_fault()} "
             "Or set training.device to auto."
         )
-    if wanted == "auto" and _gpu_is_at_hand():
+    if wanted == "auto" and gpu_is_at_hand():
         log.warning("%s %s", UNUSED_GPU, gpu_fault())
     log.info("Device %s: using the CPU.", wanted)
     return torch.device("cpu")

@@ -72,6 +72,15 @@ def run(directory: Path, options: list[str]) -> int:
     )
 
 
+def doctor(words: list[str]) -> int:
+    """`words` may start with the analysis's folder."""
+    from cytovi_workflow.pipeline.doctor import doctor
+
+    if words and not words[0].startswith("-"):
+        os.chdir(words.pop(0))
+    return 0 if doctor(words) else 1
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="cytovi-workflow", description="From a cohort's raw cytometry files to CytoVI results."
@@ -91,11 +100,21 @@ def main() -> None:
     running.add_argument(
         "options", nargs=argparse.REMAINDER, help="for Snakemake; relative paths start at DIR"
     )
-    given = parser.parse_args()
+    commands.add_parser(
+        "doctor",
+        help="check the installation, a profile and the GPU",
+        usage="%(prog)s [DIR] [--profile NAME] [other options for Snakemake]",
+        description="Check the installation, a profile and the GPU, with two short jobs in DIR.",
+    )
+    given, words = parser.parse_known_args()
+    if words and given.command != "doctor":
+        parser.error(f"unrecognized arguments: {' '.join(words)}")
     try:
         if given.command == "init":
             logging.basicConfig(format="%(message)s")
             init(given.directory, given.fcs, given.barcodes, given.controls)
+        elif given.command == "doctor":
+            sys.exit(doctor(words))
         else:
             sys.exit(run(given.directory, given.options + ["--verbose"] * given.verbose))
     except (WorkflowError, OSError) as error:

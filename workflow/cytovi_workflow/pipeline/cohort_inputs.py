@@ -15,6 +15,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from cytovi_workflow.config.root import Config
+from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.software import software_of
@@ -127,6 +128,16 @@ class CohortInputs:
         plan = plan_cohort(self.requests, memory=memory)
         write_whole(kept, pickle.dumps(memory.used))
         return plan.packed() | {"summary": "" if plan.problems else summarise(plan.samples)}
+
+    @cached_property
+    def panels_differ(self) -> bool:
+        if self.simulated:
+            return len({sample.panel for sample in self.samples}) > 1
+        panels = {
+            frozenset(marker_key(x["name"]) for x in plan["channels"] if x["role"] == "marker")
+            for plan in self._plan["plans"]
+        }
+        return len(panels) > 1
 
     @property
     def checked(self) -> dict[str, Any]:

@@ -14,6 +14,8 @@ WARM_UP_EPOCHS = 50
 def integrate(cells: AnnData, options: Options) -> Integrated:
     import scvi
 
+    from cytovi_workflow.model.device import choose_device
+
     scvi.settings.seed = options.seed
     values = peer_input(cells, options)
     obs = pd.DataFrame({keys.BATCH: cells.obs[keys.BATCH].astype(str).to_numpy()}).rename(index=str)
@@ -23,7 +25,7 @@ def integrate(cells: AnnData, options: Options) -> Integrated:
     model.train(
         max_epochs=options.settings.stock_epochs,
         n_epochs_kl_warmup=WARM_UP_EPOCHS,
-        accelerator="cpu" if options.recipe.training.device == "cpu" else "auto",
+        accelerator=choose_device(options.recipe.training.device).type,
         enable_progress_bar=False,
     )
     corrected = np.asarray(model.get_normalized_expression())
