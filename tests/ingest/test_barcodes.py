@@ -88,6 +88,7 @@ def test_a_key_as_people_save_it(tmp_path, text):
         ("102,104\n1,0\n0,1\n", "names no samples"),
         (",102,104\nA,1,0\nB,1,0\n", "'A' and 'B' have the same barcode"),
         (",102,104\nA,1,0\nA,0,1\n", "a name of its own"),
+        (",102,104,1O5\nA,1,0,1\nB,0,1,0\n", "'1O5' is not a mass"),
         (",102,104\nA,1,0\nB,0,2\n", "'B' has '2'"),
     ],
 )

@@ -50,6 +50,9 @@ def read_key(path: str | Path) -> Key:
     if len(set(masses.values())) < len(masses):
         raise WorkflowError(f"{path} has a mass twice in its header.")
     others = [n for n in range(len(header)) if n not in masses]
+    for n in others:
+        if {cell for row in rows for cell in row[n : n + 1]} == {"0", "1"}:
+            raise WorkflowError(f"{path}: the heading '{header[n]}' is not a mass, such as 102.")
     named = [n for word in NAMING for n in others if column_key(header[n]).startswith(word)]
     if not (naming := named or [n for n in others if n < min(masses)][::-1]):
         raise WorkflowError(f"{path} names no samples. Put their names in its first column.")

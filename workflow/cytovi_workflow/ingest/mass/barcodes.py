@@ -17,6 +17,7 @@ from cytovi_workflow.ingest.record import Barcode, Pool
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.sheets.barcodes import Key, read_key
 
+IN_KEY = "in the barcode key"
 BLOCK = 1 << 15
 NOISE_COUNTS = 3
 """Added to every channel, so that a few stray ions do not spell a code."""
@@ -51,7 +52,7 @@ def barcode_channels(channels: Sequence[Channel], key: Key) -> list[Channel]:
 
 def set_roles(channels: Sequence[Channel], key: Key) -> None:
     for channel in barcode_channels(channels, key):
-        channel.role, channel.reason = "barcode", "in the barcode key"
+        channel.role, channel.reason = "barcode", IN_KEY
 
 
 def _spelt(logs: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -151,8 +151,8 @@ def settle(
             gain = _rounded(float(np.median([levels[peer.kind] / peer.level for peer in peers])))
             plan.normalisation = Normalisation(gain=gain)
             plan.notes.append(
-                "It has too few beads, unlike other files, so its drift stays. Its counts were "
-                f"multiplied by {gain:.3g}, as those of the typical file with beads were."
+                "It has too few beads, unlike other files, so its drift stays. It was taken to be "
+                f"as sensitive as the typical file with beads, which scales it by {gain:.3g}."
             )
         elif not one.kind:
             plan.notes.append(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.ingest.channels import Channel
 from cytovi_workflow.ingest.cleaning.signals import spread, thinned
 from cytovi_workflow.ingest.cleaning.stability import elapsed
@@ -24,9 +25,9 @@ MOST_FOREIGN = 0.25
 """A bead's counts in all other antibodies and in DNA, over those in its own metals."""
 MOST_UNEVEN = 0.2
 """The spread, between beads, of a metal's log share. Cells vary several times as much."""
-FEWEST_BEADS, SHORTEST_STRETCH = 20, 8
+FEWEST_BEADS, FEWEST_TO_REMOVE, SHORTEST_STRETCH = 20, 8, 8
 HIGHEST_DEGREE = 4
-TRACE_POINTS = 30
+TRACE_POINTS, BEADS_A_POINT = 30, 50
 
 
 class Beads(NamedTuple):
@@ -55,6 +56,8 @@ def single_beads(values: np.ndarray, channels: Sequence[Channel], kind: str) -> 
     rows = np.flatnonzero(values[:, own[0]] > LEAST_COUNTS)
     for column in own[1:]:
         rows = rows[values[rows, column] > LEAST_COUNTS]
+    if not len(rows):
+        return Beads(rows, np.zeros(0))
     foreign = [c.column for c in channels if c.role in ("marker", "dna") and c.column not in own]
     events = values[rows]
     total = events[:, own].sum(1)
@@ -75,11 +78,10 @@ def bead_likeness(values: np.ndarray, channels: Sequence[Channel]) -> np.ndarray
     """Each event's weakest bead metal, over the least that a bead has, alone or with a cell."""
     possible, bounds = dict(kinds(channels)), {}
     for kind, metals in possible.items():
-        if len(rows := single_beads(values, channels, kind).rows) >= SHORTEST_STRETCH:
+        if len(rows := single_beads(values, channels, kind).rows) >= FEWEST_TO_REMOVE:
             weakest = values[rows][:, [channel.column for channel in metals]].min(1)
-            bounds[kind] = max(
-                np.median(weakest) / (4 if _has_spare_cerium(metals) else 2), LEAST_COUNTS
-            )
+            share = 0.25 if _has_spare_cerium(metals) else 0.5
+            bounds[kind] = max(share * float(np.median(weakest)), LEAST_COUNTS)
     # A gate on DNA leaves the beads that came with a cell. Only cerium then gives them away.
     with_cerium = [kind for kind in possible if CERIUM in (c.mass for c in possible[kind])]
     if not bounds and with_cerium:
@@ -154,7 +156,7 @@ def clock(values: np.ndarray, channels: Sequence[Channel]) -> np.ndarray:
 
 
 def _trace(times: np.ndarray, before: np.ndarray, after: np.ndarray) -> BeadTrace:
-    parts = np.array_split(np.argsort(times), np.clip(len(times) // FEWEST_BEADS, 2, TRACE_POINTS))
+    parts = np.array_split(np.argsort(times), np.clip(len(times) // BEADS_A_POINT, 2, TRACE_POINTS))
     time, *levels = (
         [round(float(np.median(own[part])), 4) for part in parts]
         for own in (times, np.exp(before), np.exp(after))
@@ -176,6 +178,8 @@ def normalise(
             gain[:] = plan.level / np.exp(np.interp(time, *curve))
         after = beads.logs + np.log(gain[beads.rows])
         trace = _trace(time[beads.rows], beads.logs, after)
+    elif plan.level:
+        raise WorkflowError("Its beads are too uneven to go by. Set `transform.normalise: false`.")
     is_mass = np.array([channel.mass is not None for channel in channels])
     if plan.level or plan.gain != 1:
         np.multiply(values, gain[:, None], out=values, where=is_mass)

@@ -7,6 +7,7 @@ from cytovi_workflow.core.errors import some
 from cytovi_workflow.core.markers import marker_key
 from cytovi_workflow.ingest import transforms
 from cytovi_workflow.ingest.cleaning import decide
+from cytovi_workflow.ingest.mass.barcodes import IN_KEY
 from cytovi_workflow.ingest.plan import SamplePlan
 
 MOST_NAMES = 60
@@ -48,9 +49,11 @@ def _lines(plans: list[SamplePlan]) -> Iterator[str]:
         listed = "; ".join(f"{_listed(own, 12)} ({role})" for role, own in sorted(others.items()))
         yield f"not markers: {listed}"
     for done, count in Counter(plan.normalisation for plan in plans).items():
-        if done.beads or done.reason:
+        if done.beads:
             how = f"by {done.beads} beads" if done.level else f"none, since {done.reason}"
             yield f"normalisation: {how} ({_files(count)})"
+    if pooled := sum(any(c.reason == IN_KEY for c in plan.channels) for plan in plans):
+        yield f"debarcoding: {pooled} of these are samples of a pool"
     ways = Counter(plan.compensation.replace("none:", "none,") for plan in plans)
     counted = [f"{way} ({_files(count)})" for way, count in ways.most_common(5)]
     yield f"compensation: {'; '.join(counted if len(ways) > 1 else ways)}"
