@@ -91,8 +91,9 @@ from cytovi_workflow.pipeline import forking, launch
 import matplotlib, torch
 look, precision = repr(matplotlib.rcParams), torch.get_float32_matmul_precision()
 for step in forking.SHARED_STEPS:
-    launch.import_step(step)
-assert not {"scvi", "jax", "scanpy"} & set(sys.modules)
+    launch.import_step(step, *forking.LATE_IMPORTS.get(step, []))
+assert not {"scvi", "pynndescent", "scanpy"} & set(sys.modules)
+assert not sys.modules["jax._src.xla_bridge"].backends_are_initialized()
 assert not torch.cuda.is_initialized() and threading.active_count() == 1
 assert (look, precision) == (repr(matplotlib.rcParams), torch.get_float32_matmul_precision())
 """

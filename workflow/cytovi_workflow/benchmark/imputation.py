@@ -105,10 +105,11 @@ def score_imputation(
     predicted: np.ndarray,
     sd: np.ndarray | None = None,
     draw: np.ndarray | None = None,
+    thresholds: dict[int, float] | None = None,
 ) -> pd.DataFrame:
     """One row per hidden marker. `cells` hold the truth; all arrays are on X's scale."""
     rows, ranges = [], marker_ranges(cells)
-    for column, threshold in positivity_thresholds(cells, hidden).items():
+    for column, threshold in (thresholds or positivity_thresholds(cells, hidden)).items():
         scored, unit = hidden[:, column] & np.isfinite(predicted[:, column]), ranges[column]
         truth, guess = cells.X[scored, column] / unit, predicted[scored, column] / unit
         row = {"marker": cells.var_names[column]}

@@ -45,7 +45,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "uncorrected": Method(uncorrected.integrate),
-    "cytovi": Method(cytovi.integrate, ("scvi",)),
+    "cytovi": Method(cytovi.integrate, ("cytovi_workflow.benchmark.refit",)),
     "harmony": Method(harmony.integrate, ("harmonypy",)),
     "cycombine": Method(cycombine.integrate),
     "cytonorm": Method(cytonorm.integrate),

@@ -18,21 +18,41 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-# In the order of need. Importing them must start no GPU, no thread pool and no JAX, which a fork
+# In the order of need. Importing them must start no GPU and no thread pool, which a fork
 # would break, and must change no library's settings. Any other step is imported by its own job.
 SHARED_STEPS = [
-    *("ingest", "merge", "train", "embed", "qc", "benchmark_imputation", "annotate", "apply"),
+    *(
+        "ingest",
+        "merge",
+        "train",
+        "embed",
+        "qc",
+        "benchmark_imputation",
+        "benchmark_methods",
+        "annotate",
+        "apply",
+    ),
     *("summarise_samples", "abundance_scores", "compare", "sample_view", "describe_populations"),
-    *("unequal_losses", "overview", "build_reference", "cohort", "report"),
+    *("unequal_losses", "overview", "benchmark_integration", "build_reference", "cohort", "report"),
 ]
+# What several of them import only once they run. Not scib-metrics, which starts a thread pool.
+LATE_IMPORTS = {
+    "embed": ["scranpy"],
+    "benchmark_methods": ["chex", "jax"],
+    "compare": ["ftfy"],
+    "cohort": ["pyarrow.dataset", "pyarrow.parquet"],
+}
 MESSAGE_BYTES = 1 << 16
 SUCCESS = b"done"
 
 
-def serve(load: Callable[[str], object]) -> tuple[dict[str, Any], socket.socket]:
+def serve(import_step: Callable[..., object]) -> tuple[dict[str, Any], socket.socket]:
     """Returns only in a fork, with its request and the socket on which it reports success."""
     snakemake, wanted, children = socket.socket(fileno=os.dup(0)), list[str](), set[int]()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def load(step: str) -> None:
+        import_step(step, *LATE_IMPORTS.get(step, []))
 
     def reap(*_: object) -> None:
         children.difference_update([pid for pid in children if os.waitpid(pid, os.WNOHANG)[0]])

@@ -51,10 +51,12 @@ def load_package() -> None:
     spec.loader.exec_module(package)
 
 
-def import_step(name: str) -> Any:
+def import_step(name: str, *others: str) -> Any:
     """Without the garbage collector, which would spend a third of the job's start on libraries."""
     gc.disable()
     module = importlib.import_module(f"cytovi_workflow.pipeline.steps.{name}")
+    for other in others:
+        importlib.import_module(other)
     gc.freeze()
     gc.enable()
     return module.run

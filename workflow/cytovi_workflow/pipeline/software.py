@@ -30,6 +30,8 @@ DISTRIBUTIONS = {
     "scvi": ["scvi-tools", "torch", "lightning"],
     "sklearn": ["scikit-learn"],
 }
+# The model is written for scvi-tools, without importing it.
+UNSEEN = {"train": ["scvi-tools"]}
 PIN = re.compile(r"^\s*- ([\w.-]+) *==? *([^\s;]+)", re.MULTILINE)
 
 
@@ -76,5 +78,5 @@ def software_of(step: str, version: Callable[[str], str | None] = installed) -> 
         name
         for library in set(libraries) - NEUTRAL
         for name in DISTRIBUTIONS.get(library, [library.replace("_", "-")])
-    }
+    } | set(UNSEEN.get(step, []))
     return " ".join([code, *(f"{name}={version(name)}" for name in sorted(names))])

@@ -35,7 +35,9 @@ class PlottedCells:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         arrays = (self.before, self.after, self.latent, self.umap)
-        return type(self)(self.obs.iloc[rows], self.var, *(array[rows] for array in arrays))
+        rows = np.arange(len(self))[rows]
+        # `take` is several times quicker than indexing.
+        return type(self)(self.obs.take(rows), self.var, *(x.take(rows, axis=0) for x in arrays))
 
     @property
     def markers(self) -> list[str]:

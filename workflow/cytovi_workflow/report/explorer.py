@@ -90,7 +90,7 @@ def _positions(points: np.ndarray) -> str:
 
 def _drawn(obs: pd.DataFrame, count: int, first: np.ndarray, seed: int) -> np.ndarray:
     """Rows: those of `first`, then in random order some of each cluster and a uniform draw."""
-    rest = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(obs)), first))
+    rest = np.random.default_rng(seed).permutation(np.delete(np.arange(len(obs)), first))
     clusters = obs[keys.CLUSTER].iloc[rest]
     place = clusters.groupby(clusters, observed=True).cumcount().to_numpy()
     rank = place.clip(max=min(FEWEST_OF_A_CLUSTER, count // (4 * clusters.nunique() or 1)))

@@ -35,12 +35,13 @@ def _compare(
     from cytovi_workflow.benchmark.imputation_report import describe
 
     hidden, tables, bins = np.any(masks, axis=0), [], None
+    thresholds = imputation.positivity_thresholds(cells, hidden)
     for method, seed in product(settings.methods, range(recipe.seed, recipe.seed + seeds)):
         work = partial(imputation.fill, method, cells, masks, recipe, seed)
-        outcome = attempt(work, ["scvi"] if method == OURS else [])
+        outcome = attempt(work, ["cytovi_workflow.benchmark.refit"] if method == OURS else [])
         scores = pd.DataFrame({"marker": cells.var_names[hidden.any(axis=0)]})
         if filled := outcome.result:
-            scores = imputation.score_imputation(cells, hidden, *filled)
+            scores = imputation.score_imputation(cells, hidden, *filled, thresholds)
             if filled.sd is not None and bins is None:
                 bins = imputation.uncertainty_against_error(
                     cells, hidden, filled.predicted, filled.sd

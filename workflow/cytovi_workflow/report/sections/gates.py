@@ -48,6 +48,7 @@ def _worded(term: Term, threshold: float) -> str:
 
 def gate_views(cells: PlottedCells, gating: Gating) -> Iterator[GateView]:
     values = pd.DataFrame(cells.after, columns=cells.markers)[gating.markers]
+    array, spread = np.nan_to_num(values.to_numpy()), values.std()
     codes = gating.call(values.to_numpy())[0]
     for one in gating.definitions.types:
         inside, cuts = gating.members(codes, one.name), gating.thresholds(one.parent)
@@ -55,7 +56,8 @@ def gate_views(cells: PlottedCells, gating: Gating) -> Iterator[GateView]:
         if not inside.any():
             continue
         terms = {term.marker: term for row in one.rows[::-1] for term in row[::-1]}
-        apart = (values[inside].mean() - values[outside].mean()).abs().fillna(0) / values.std()
+        contrast = (inside / inside.sum() - outside / max(outside.sum(), 1)).astype(array.dtype)
+        apart = np.abs(contrast @ array) * outside.any() / spread
         # A marker that the type has says more than one that it lacks.
         order = sorted(
             values, key=lambda m: (m not in terms, m in terms and not terms[m].above, -apart[m])

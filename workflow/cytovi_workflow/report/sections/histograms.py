@@ -27,19 +27,22 @@ def histogram_table(
 ) -> pd.DataFrame:
     """A row per marker, stage and group: the share of its measured cells in each of equal bins."""
     names, shares = [], []
-    for marker in markers:
-        column = cells.markers.index(marker)
-        measured = cells.measured[:, column]
-        stages = {"before": cells.before[:, column], "after": cells.after[:, column]}
-        low, high = np.quantile([x[measured] for x in stages.values()], [0.001, 0.999]).tolist()
+    first_bin, columns = np.zeros(len(cells), int), list(map(cells.markers.index, markers))
+    for number, rows in enumerate(groups.values()):
+        first_bin[rows] = number * BINS
+    by_marker = (np.ascontiguousarray(x[:, columns].T) for x in (cells.before, cells.after))
+    for marker, before, after in zip(markers, *by_marker, strict=True):
+        measured = np.flatnonzero(~np.isnan(before))
+        stages = {"before": before.take(measured), "after": after.take(measured)}
+        low, high = np.quantile(np.sort([*stages.values()], None), [0.001, 0.999]).tolist()
         high = high if high > low else low + 1
         for stage, values in stages.items():
-            bins = (np.nan_to_num(values) - low) * (BINS / (high - low))
-            bins = bins.clip(0, BINS - 1).astype(int)
-            for name, rows in groups.items():
-                if len(rows := rows[measured[rows]]) >= FEWEST_CELLS:
+            bins = ((values - low) * (BINS / (high - low))).clip(0, BINS - 1).astype(int)
+            counts = np.bincount(bins + first_bin[measured], minlength=len(groups) * BINS)
+            for name, own in zip(groups, counts.reshape(-1, BINS), strict=True):
+                if own.sum() >= FEWEST_CELLS:
                     names.append((marker, stage, name, low, high))
-                    shares.append(np.bincount(bins[rows], minlength=BINS) / len(rows))
+                    shares.append(own / own.sum())
     return pd.DataFrame(names, columns=["marker", "stage", kind, "from", "to"]).join(
         pd.DataFrame(np.round(shares, 5), columns=[f"bin_{n + 1}" for n in range(BINS)])
     )
