@@ -2,15 +2,14 @@
 
 import csv
 import re
-import signal
 import subprocess
 import sys
 
 import psutil
 import pytest
 
+from cytovi_workflow.core.errors import UNUSED_GPU
 from cytovi_workflow.model.optimise import CHECKPOINT_SECONDS
-from cytovi_workflow.simulate.design import crossed_design, write_sheet
 from running import REPOSITORY, SNAKEMAKE, clone, run_command
 from slurm_cluster import cluster
 from small_cohort import wait_for, write_small_cohort
@@ -42,62 +41,83 @@ def test_the_demo_completes_and_a_second_run_does_nothing(demo_on_slurm):
     assert "Nothing to be done" in second_run
 
 
-def test_only_gpu_rules_get_a_gpu_and_its_partition(demo_on_slurm):
+def test_five_submissions_at_most_of_which_only_training_gets_a_gpu(demo_on_slurm):
     _, jobs, _ = demo_on_slurm
     placed = {job["Comment"]: (job["Partition"], "gres/gpu=1" in job["AllocTRES"]) for job in jobs}
-    assert placed["rule_train"] == placed["rule_apply"] == ("gpu", True)
-    assert placed["rule_merge"] == placed["rule_embed"] == placed["rule_report"] == ("cpu", False)
-    assert set(placed.values()) == {("gpu", True), ("cpu", False)}
+    assert len(jobs) <= 5
+    assert placed["rule_train"] == placed["rule_benchmark_imputation"] == ("gpu", True)
+    assert placed["rule_simulate_to_merge"] == placed["rule_embed_to_report"] == ("cpu", False)
 
 
-def test_all_samples_are_ingested_by_one_submission(demo_on_slurm):
-    _, jobs, _ = demo_on_slurm
-    assert len([job for job in jobs if "ingest" in job["Comment"]]) == 1
-
-
-def test_threads_match_the_allocation(demo_on_slurm):
+def test_threads_keep_to_the_allocation(demo_on_slurm):
     folder, jobs, _ = demo_on_slurm
     cores = {job["Comment"]: job["AllocCPUS"] for job in jobs}
-    for rule in ("train", "embed", "apply", "report"):
-        log = (folder / f"logs/{rule}.log").read_text()
-        assert f"Threads: {cores[f'rule_{rule}']}." in log
+    for log, submission in (("train", "train"), ("ingest/1", "simulate_to_merge")):
+        text = (folder / f"logs/{log}.log").read_text()
+        assert f"Threads: {cores[f'rule_{submission}']}." in text
 
 
-def run_with_profile(folder, edits, target):
-    """The command that runs an analysis with its own, edited copy of the profile."""
+def with_profile(folder, edits, command, *options):
+    """The command for an analysis with its own, edited copy of the profile."""
     profile = (REPOSITORY / "profiles/slurm/config.yaml").read_text()
     for shipped, ours in edits.items():
         assert shipped in profile
         profile = profile.replace(shipped, ours)
-    (folder / "slurm").mkdir()
+    (folder / "slurm").mkdir(exist_ok=True)
     (folder / "slurm/config.yaml").write_text(profile)
     python = ["env", f"PYTHONPATH={REPOSITORY / 'workflow'}", sys.executable]
-    return [*python, "-m", "cytovi_workflow", "run", folder, target, "--profile", "slurm"]
+    return [*python, "-m", "cytovi_workflow", command, folder, *options, "--profile", "slurm"]
 
 
-def test_a_site_without_gpus_and_an_account_that_looks_like_a_number(tmp_path):
+def test_a_site_without_gpus_that_counts_memory_by_cpu_and_a_cancelled_job(tmp_path):
+    """Its account looks like a number. What had finished before the cancelling is kept."""
     folder = write_small_cohort(tmp_path / "analysis")
     edits = {"# slurm_account": "slurm_account", "my_account": "0042"}
-    edits |= {"gpu_request: gpus": "gpu_request: none"}
-    command = run_with_profile(folder, edits, "results/model")
+    edits |= {"gpu_request: gpus": "gpu_request: none\n  mem_mb_per_cpu: 200"}
+    command = with_profile(folder, edits, "run", "results/model")
     with cluster(tmp_path / "cluster.log") as login:
-        run_command([*login, *command], timeout=600)
+        run = subprocess.Popen([*login, *command])
+        wait_for((folder / "logs/merge.log").exists, run)
+        ingested = (folder / "logs/ingest/1.log").read_text()
+        run_command([*login, "scancel", "1"])
+        assert run.wait(600) == 0
         jobs = accounts(login)
+    assert [job["State"] for job in jobs] == ["CANCELLED by 0", "COMPLETED", "COMPLETED"]
+    assert (folder / "logs/ingest/1.log").read_text() == ingested
+    first, second, training = (int(re.search(r"mem=(\d+)M", job["AllocTRES"])[1]) for job in jobs)
+    assert second == pytest.approx(2 * first, rel=0.01) and min(first, training) >= 3000
     placed = {(job["Account"], job["Partition"], "gpu" in job["AllocTRES"]) for job in jobs}
     assert placed == {("0042", "cpu", False)}
     assert "using the CPU" in (folder / "logs/train.log").read_text()
 
 
-def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):
-    """No accounting, --gres and other partitions, each set by its line of the profile."""
+def test_doctor_names_the_lines_to_change_and_a_gpu_that_does_not_work(tmp_path):
+    with cluster(tmp_path / "cluster.log") as login:
+
+        def doctor(edits):
+            run = run_command([*login, *with_profile(tmp_path, edits, "doctor")], check=False)
+            assert run.returncode == 1
+            return run.stdout
+
+        wrong = doctor({"# slurm_account": "slurm_account", "partition: gpu": "partition: accel"})
+        assert not accounts(login)
+        shipped = doctor({})
+    assert "slurm_account in the profile to one of '0042'" in wrong and "gpu_partition" in wrong
+    assert "loads the libraries" in shipped and "The CPU trains at" in shipped
+    # The cluster's GPU is a mock.
+    assert re.findall("FAILED +(.*)", shipped) == ["The job's GPU cannot be used."]
+
+
+def test_another_site_and_a_training_that_is_pre_empted_then_cancelled(tmp_path):
+    """An account without accounting, --gres and other partitions."""
     folder = write_small_cohort(tmp_path / "analysis", training={"steps": 3000})
     edits = {
         "# slurm_partition: \"'compute'\"": "slurm_partition: \"'batch'\"",
         "gpu_request: gpus": "gpu_request: gres",
         "# gpu_type: a100": "gpu_type: mock",
-        "# slurm-status-command": "slurm-status-command",
+        "# slurm_account": "slurm_account",
     }
-    command = run_with_profile(folder, edits, "results/model")
+    command = with_profile(folder, edits, "run", "results/model")
     log, output = folder / "logs/train.log", tmp_path / "run.log"
 
     def has_logged(text):
@@ -128,25 +148,20 @@ def test_another_site_and_a_training_that_is_pre_empted_then_killed(tmp_path):
         paused.suspend()
         slurm("scontrol", "requeue", slurm("squeue", "--noheader", "--format=%i").strip())
         wait_for(lambda: has_logged("Resuming"), run)
-        trainer().send_signal(signal.SIGKILL)
+        trainer().suspend()
+        slurm("scancel", slurm("squeue", "--noheader", "--format=%i").strip())
         assert run.wait(900) == 0, output.read_text()[-5000:]
         jobs = slurm("scontrol", "--oneliner", "show", "jobs").splitlines()
 
     assert has_logged("Resuming") and (folder / "results/model").is_dir()
+    assert UNUSED_GPU in output.read_text()
     jobs = [dict(re.findall(r"(\w+)=(\S*)", job)) for job in jobs]
     killed, retried = (job for job in jobs if job["Comment"] == "rule_train")
     assert (killed["Restarts"], retried["JobState"]) == ("1", "COMPLETED")
+    assert {job["Account"] for job in jobs} == {"my_account"}
     assert (retried["Partition"], retried["TresPerNode"]) == ("gpu", "gres:gpu:mock:1")
     memory = [int(job["MinMemoryNode"].removesuffix("M")) for job in (killed, retried)]
     assert memory[1] == pytest.approx(2 * memory[0], abs=1)
     assert (killed["TimeLimit"], retried["TimeLimit"]) == ("00:30:00", "01:00:00")
     others = [job for job in jobs if job["Comment"] != "rule_train"]
     assert {(job["Partition"], job.get("TresPerNode")) for job in others} == {("batch", None)}
-
-
-def test_500_samples_make_tens_of_submissions(tmp_path):
-    folder = clone(tmp_path)
-    write_sheet(folder / "config/samples.tsv", crossed_design(250, 10, 2), "../simulated/many")
-    plan = run_command([SNAKEMAKE, "--profile", "slurm", "--dry-run"], cwd=folder).stdout
-    single = len(re.findall(r"^rule ", plan, re.MULTILINE))
-    assert plan.count("rule ingest:") == 1 and 10 < single < 40

@@ -8,10 +8,11 @@ import os
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import snakemake.api  # noqa: F401  Its modules import each other, and load only in this order.
+from snakemake.dag import DAG
 from snakemake.iocontainers import ResourceList
 from snakemake.jobs import GroupJob
 from snakemake.target_jobs import TargetSpec
-from snakemake.workflow import DAG
 
 from cytovi_workflow.pipeline.sharing import Need, Task, share_out, together
 
