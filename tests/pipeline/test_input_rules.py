@@ -72,12 +72,10 @@ def test_files_are_planned_once_and_never_by_a_cluster_job(tmp_path, monkeypatch
 
     def markers(is_main_process):
         inputs = CohortInputs(config, samples, [], {}, "work", is_main_process)
-        return [
-            c["name"] for c in inputs.tasks(SimpleNamespace(share="1"))[0]["plan"]["channels"][3:]
-        ]
+        return [c["name"] for c in inputs.plans(SimpleNamespace(share="1"))[0][0]["channels"][3:]]
 
     assert markers(True) == ["CD3", "CD4", "CD8"]
-    (stored,) = PLANS.iterdir()
+    (stored,) = PLANS.glob("*.json")
     written = stored.stat().st_ino
     assert markers(True) and stored.stat().st_ino == written
     before = (tmp_path / "a.fcs").stat()

@@ -63,6 +63,7 @@ rule ingest:
         **step(
             "ingest",
             tasks=INPUTS.tasks,
+            plans=INPUTS.plans,
             code=lambda wildcards: RUN.software(rules.ingest.rule),
         ),
     shell:

@@ -153,7 +153,10 @@ class Request(BaseModel, frozen=True):
     def once_planned(self) -> Self:
         """Without what only shapes the plan, so that an edit which leaves it reruns nothing."""
         settled = ("panel", "rows", "controls", "transform", "reference_transforms")
-        return type(self)(**{name: value for name, value in self if name not in settled})
+        return self.model_copy(update={name: getattr(_UNSET, name) for name in settled})
+
+
+_UNSET = Request(file="")
 
 
 class IngestSettings(BaseModel, frozen=True):

@@ -7,7 +7,8 @@ run before any job is queued, and a change that leaves the plan as it was reruns
 import hashlib
 import json
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from pydantic_core import to_json
 
 from cytovi_workflow.config.root import Config
 from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.memory import without_collection
 from cytovi_workflow.ingest.request import IngestSettings, Request
 from cytovi_workflow.pipeline.event_stores import EventStores
 from cytovi_workflow.pipeline.software import software_of
@@ -57,12 +59,16 @@ class CohortInputs:
     def source(self, sample: Sample) -> str:
         return self.copies.get(sample.key, sample.file)
 
-    def _present(self, paths: Iterable[str]) -> list[str]:
+    @cached_property
+    def _present(self) -> dict[str, None]:
         """Snakemake stops at the first missing input, where preflight lists them all."""
-        return [path for path in dict.fromkeys(paths) if path in self.made or Path(path).is_file()]
+        named = [path for request in self.requests.values() for path in request.paths]
+        return {
+            path: None for path in dict.fromkeys(named) if path in self.made or Path(path).is_file()
+        }
 
     def all_files(self, wildcards: Any = None) -> list[str]:
-        return self._present(path for one in self.requests.values() for path in one.paths)
+        return list(self._present)
 
     def other_files(self, wildcards: Any) -> list[str]:
         """Those whose checksums ingest does not take."""
@@ -83,24 +89,29 @@ class CohortInputs:
     def files(self, wildcards: Any) -> list[str]:
         """The inputs of an ingest job."""
         samples = self.stores.shares[wildcards.share]
-        given = self._present(path for one in samples for path in self._to_ingest[one.key].paths)
+        named = dict.fromkeys(path for one in samples for path in self._to_ingest[one.key].paths)
+        given = [path for path in named if path in self._present or path in self.made]
         return [*given, *filter(None, map(self._population, samples))]
 
     def tasks(self, wildcards: Any) -> list[dict[str, Any]]:
-        """What an ingest job is to do. The plan for simulated files is an input of it instead."""
-        numbers = {} if self.simulated else self._plan["samples"]
+        """What an ingest job is to do."""
         return [
             {
                 "name": sample.name,
-                "request": self._to_ingest[sample.key],
-                "plan": self._plan["plans"][numbers[sample.name]]
-                if sample.name in numbers
-                else None,
+                "request": self._to_ingest[sample.key].model_dump(exclude_defaults=True),
                 "population": self._population(sample),
                 "store": self.stores.path(sample),
             }
             for sample in self.stores.shares[wildcards.share]
         ]
+
+    def plans(self, wildcards: Any) -> list[tuple[dict[str, Any], list[str]]]:
+        """Its samples' distinct plans, each with their names. Simulated files have none yet."""
+        numbers, names = {} if self.simulated else self._plan["samples"], defaultdict(list)
+        for sample in self.stores.shares[wildcards.share]:
+            if sample.name in numbers:
+                names[numbers[sample.name]].append(sample.name)
+        return [(self._plan["plans"][number], own) for number, own in names.items()]
 
     @cached_property
     def _plan(self) -> dict[str, Any]:
@@ -125,7 +136,8 @@ class CohortInputs:
 
         kept = self.store.with_suffix(".pickle")
         memory = Memory(states, pickle.loads(kept.read_bytes()) if kept.is_file() else {})
-        plan = plan_cohort(self.requests, memory=memory)
+        with without_collection():
+            plan = plan_cohort(self.requests, memory=memory)
         write_whole(kept, pickle.dumps(memory.used))
         return plan.packed() | {"summary": "" if plan.problems else summarise(plan.samples)}
 

@@ -10,10 +10,13 @@ import json
 import logging
 import uuid
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
 
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.workers import in_processes
@@ -21,7 +24,7 @@ from cytovi_workflow.formats.store import read_stamp, write_events
 from cytovi_workflow.ingest.plan import CohortPlan, SamplePlan
 from cytovi_workflow.ingest.request import Request
 from cytovi_workflow.ingest.sample import Contents, ingest_sample
-from cytovi_workflow.pipeline.written import given_stamp
+from cytovi_workflow.pipeline.written import checksum, given_stamp
 
 log = logging.getLogger(__name__)
 WORKERS_MB = 1700
@@ -40,33 +43,36 @@ class Task(BaseModel):
     stamp: str = ""
 
 
-def _checksum(path: str | Path) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _stamp(task: Task, code: str) -> str:
     parts = [code, task.model_dump_json(include={"request", "plan"})]
     parts += map(given_stamp, task.request.paths)
-    parts += [_checksum(task.population)] if task.population else []
+    parts += [checksum(task.population)] if task.population else []
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 
-def ingest_file(tasks: list[Task]) -> None:
+def ingest_file(tasks: list[Task], has_spare_core: bool = False) -> None:
     """Store the samples of one file. Each store appears whole, or not at all."""
     file = tasks[0].request.file
-    checksum = _checksum(file)
+    with ThreadPoolExecutor(1) as beside:
+        sha256 = beside.submit(checksum, file)
+        if not has_spare_core:
+            sha256.result()
+        _store(tasks, sha256)
+
+
+def _store(tasks: list[Task], sha256: Future[str]) -> None:
+    file = tasks[0].request.file
     pool: dict[str, Contents] = {}
     for task in tasks:
         population = np.load(task.population) if task.population else None
         kept, record = ingest_sample(task.request, task.plan, population, last_pool=pool)
-        kept.header.sha256 = checksum
-        partial = task.store.with_name(f".{uuid.uuid4().hex}.h5")
+        kept.header.sha256 = sha256.result()
+        aside = task.store.with_name(f".{uuid.uuid4().hex}.h5")
         try:
-            write_events(partial, kept, record.model_dump_json(), task.stamp)
-            partial.replace(task.store)
+            write_events(aside, kept, record.model_dump_json(), task.stamp)
+            aside.replace(task.store)
         finally:
-            partial.unlink(missing_ok=True)
+            aside.unlink(missing_ok=True)
         for note in record.notes:
             log.warning("%s: %s", file, note)
         log.info(
@@ -80,11 +86,11 @@ def ingest_file(tasks: list[Task]) -> None:
         )
 
 
-def _failure(tasks: list[Task]) -> str:
+def _failure(tasks: list[Task], has_spare_core: bool) -> str:
     """Why a file could not be ingested, if so. The other files go on, unless the disk is full."""
     file = tasks[0].request.file
     try:
-        ingest_file(tasks)
+        ingest_file(tasks, has_spare_core)
     except WorkflowError as error:
         return f"{file}: {error}"
     except Exception as error:
@@ -97,18 +103,19 @@ def _failure(tasks: list[Task]) -> str:
 
 def run(
     tasks: list[Task],
+    plans: list[tuple[SamplePlan, list[str]]],
     code: str,
     receipt: Path,
     threads: int = 1,
     cohort_plan: Path | None = None,
 ) -> None:
-    """`code` changes with the code that ingests."""
+    """`code` changes with the code that ingests. Simulated files have a `cohort_plan` instead."""
+    planned = {name: plan for plan, names in plans for name in names}
     if cohort_plan:
-        plans = CohortPlan.unpacked(json.loads(cohort_plan.read_bytes())).samples
-        for task in tasks:
-            task.plan = plans[task.name]
+        planned = CohortPlan.unpacked(json.loads(cohort_plan.read_bytes())).samples
     due = defaultdict(list)
     for task in tasks:
+        task.plan = planned.get(task.name)
         task.stamp = _stamp(task, code)
         if read_stamp(task.store) != task.stamp:
             task.store.parent.mkdir(parents=True, exist_ok=True)
@@ -116,8 +123,15 @@ def run(
             due[task.request.file].append(task)
     log.info("Reading %d of %d samples.", sum(map(len, due.values())), len(tasks))
 
-    largest = max((Path(file).stat().st_size for file in due), default=0) / 1e6
-    workers = min(threads, int(WORKERS_MB / (WORKER_MB + MB_PER_FILE_MB * largest)))
-    if failures := list(filter(None, in_processes(_failure, list(due.values()), workers))):
+    by_workers, failures = defaultdict(list), []
+    for file, own in due.items():
+        megabytes = WORKER_MB + MB_PER_FILE_MB * Path(file).stat().st_size / 1e6
+        by_workers[min(threads, int(WORKERS_MB / megabytes) or 1)].append(own)
+    # Matrix products round otherwise on several threads, and results must not depend on the cores.
+    with threadpool_limits(1):
+        for workers, files in by_workers.items():
+            work = partial(_failure, has_spare_core=min(workers, len(files)) < threads)
+            failures += filter(None, in_processes(work, files, workers))
+    if failures:
         raise WorkflowError("\n".join(failures))
     receipt.write_text(json.dumps({task.store.name: task.stamp for task in tasks}))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cytovi_workflow.core.memory import without_collection
 from cytovi_workflow.formats.store import mapped_events, read_record
 from cytovi_workflow.ingest import qc
 from cytovi_workflow.ingest.mass.tables import bead_table, yield_table
@@ -17,6 +18,7 @@ from cytovi_workflow.report.sections.input_losses import describe_losses
 from cytovi_workflow.sheets.tables import write_table
 
 
+@without_collection()
 def run(
     events: list[Path],
     names: list[str],
