@@ -25,8 +25,8 @@ def read_cohort(
         A marker sheet.
     **sections
         The config's keys on input, such as `transform={"cofactor": 150}`, `compensation`,
-        `cleaning` and `controls="controls.tsv"`. With `reference`, markers are transformed as that
-        reference's were.
+        `cleaning`, `controls="controls.tsv"` and `barcodes="key.csv"`. With `reference`, markers
+        are transformed as that reference's were.
 
     Returns
     -------

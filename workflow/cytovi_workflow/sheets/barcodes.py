@@ -51,7 +51,7 @@ def read_key(path: str | Path) -> Key:
         raise WorkflowError(f"{path} has a mass twice in its header.")
     others = [n for n in range(len(header)) if n not in masses]
     for n in others:
-        if {cell for row in rows for cell in row[n : n + 1]} == {"0", "1"}:
+        if set() < {cell for row in rows for cell in row[n : n + 1]} <= {"0", "1"}:
             raise WorkflowError(f"{path}: the heading '{header[n]}' is not a mass, such as 102.")
     named = [n for word in NAMING for n in others if column_key(header[n]).startswith(word)]
     if not (naming := named or [n for n in others if n < min(masses)][::-1]):
