@@ -22,6 +22,7 @@ SIZES |= {name + unit for name in ("mem", "disk") for unit in ("", "_mb", "_mib"
 MEMORY_VARIABLE = "CYTOVI_ALLOCATED_MB"
 SIZES_THE_REST = "merge"
 """The memory of later steps follows the size of the subsample that this one writes."""
+ENDED = "ended"
 RULE_FOLDERS: set[str] = set()
 
 _snakemakes_groups = DAG.update_groups
@@ -106,7 +107,7 @@ class Submission(GroupJob):
         return ResourceList(fromdict=self._resources)
 
     def register(self, external_jobid: str | None = None) -> None:
-        """Marks the outputs as incomplete, until the node has made them."""
+        """Marks the outputs as incomplete."""
         self.was_sent = True
         for job in self.left:
             job.register(external_jobid=external_jobid)
@@ -119,11 +120,13 @@ class Submission(GroupJob):
     async def _has_finished(self, job: Any) -> bool:
         return (
             self.was_sent
+            and self.dag.workflow.persistence.external_jobids(job) == [ENDED]
             and all([await file.exists() for file in job.output])
-            and not await self.dag.workflow.persistence.incomplete(job)
         )
 
     async def postprocess(self, error: bool = False, **options: Any) -> None:
+        if self.dag.workflow.remote_exec:
+            return  # The process on the login node does it.
         if not error:
             await super().postprocess(**options)
             return
@@ -175,6 +178,16 @@ def _keep_to_allocation(workflow: Any) -> None:
         workflow.global_resources["mem_mb"] = memory
 
 
+def _leave_outputs_marked(persistence: Any) -> None:
+    """Only the login node records a job's settings. If the run is stopped before it has, outputs
+    without the mark would pass for those of any settings."""
+
+    async def finished(job: Any) -> None:
+        persistence.started(job, external_jobid=ENDED)
+
+    persistence.finished = finished
+
+
 def _update_groups(dag: Any) -> None:
     workflow = dag.workflow
     for job, group in dag._group.items():
@@ -186,6 +199,7 @@ def _update_groups(dag: Any) -> None:
         return
     if workflow.remote_exec:
         _keep_to_allocation(workflow)
+        _leave_outputs_marked(workflow.persistence)
         if workflow.non_local_exec:
             _submit_together(dag, ours)
     # In a dry run, only this setting shows that the real one would go to a cluster.
