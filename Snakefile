@@ -14,6 +14,7 @@ with recovery.plain_errors():
     include: "workflow/rules/model.smk"
     include: "workflow/rules/benchmark.smk"
     include: "workflow/rules/populations.smk"
+    include: "workflow/rules/every_event.smk"
     include: "workflow/rules/subset.smk"
     include: "workflow/rules/differential.smk"
     include: "workflow/rules/reference.smk"

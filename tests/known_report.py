@@ -9,7 +9,9 @@ from anndata import AnnData
 import cytovi_workflow as cw
 from cytovi_workflow.pipeline.steps import report
 from cytovi_workflow.populations.catalogue import write_catalogue
+from cytovi_workflow.populations.summary import Summary
 from cytovi_workflow.populations.tables import PopulationTables
+from cytovi_workflow.populations.tally import Tally
 from cytovi_workflow.report.contents import Gate, Scale
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.comparison import show_comparison
@@ -73,9 +75,12 @@ def known_cells():
 
 def write_report(folder, page):
     cells = known_cells()
-    tables = PopulationTables(CATALOGUE, list(cells.obs["sample"].unique()), cells.markers)
-    for number, rows in enumerate(cells.rows_by("sample").values()):
-        tables.add(number, cells.obs["cluster"].array[rows], cells.after[rows])
+    tallies, sets = [], np.eye(len(CATALOGUE), dtype=bool)
+    for name, rows in cells.rows_by("sample").items():
+        sums = Summary.empty(1, cells.obs["cluster"].cat.categories, cells.markers)
+        sums.add(0, codes := cells.obs["cluster"].array.codes[rows], cells.after[rows])
+        tallies.append(Tally.of_sample(name, sums, sets, sums.sums[0], codes, rows))
+    tables = PopulationTables(Tally.joined(tallies), CATALOGUE, list(cells.obs["sample"].unique()))
     write_table(tables.counts(), folder / "counts.tsv")
     write_catalogue(CATALOGUE, folder / "cell_types.tsv")
     with Section(folder / "correction", MARKUP) as section:

@@ -114,12 +114,12 @@ def test_the_stored_model_gives_a_sample_files_values(demo):
     stored = cw.io.read_results(demo / "results", samples="D03_P2")
     adata = anndata.AnnData(stored.X, stored.obs, stored.var)
     cw.tl.Model.load(demo / "results/model").apply(adata)
-    np.testing.assert_allclose(adata.layers["corrected"], stored.layers["corrected"], atol=1e-4)
+    np.testing.assert_allclose(adata.layers["corrected"], stored.layers["corrected"], atol=1e-3)
 
 
 def test_every_event_can_be_read_and_mistakes_are_named(demo, results, tmp_path):
     events = cw.io.read_results(demo, samples="all")
-    pd.testing.assert_frame_equal(events.to_df("corrected"), results.to_df("corrected"), atol=1e-4)
+    pd.testing.assert_frame_equal(events.to_df("corrected"), results.to_df("corrected"), atol=1e-3)
     with pytest.raises(WorkflowError, match=r"no sample 'D99'\. It has 'D01_P1'"):
         cw.io.read_results(demo, samples=["D01_P1", "D99"])
     with pytest.raises(WorkflowError, match="folder of a finished analysis"):

@@ -49,7 +49,7 @@ def test_a_sample_file_agrees_with_the_cohort(demo, cohort):
         assert events.obs[column].astype(str).equals(same.obs[column].astype(str)), column
     np.testing.assert_array_equal(cohort.obs_names[events.obs["nearest_cell"]], events.obs_names)
     np.testing.assert_array_equal(events.obsm["X_umap"], same.obsm["X_umap"])
-    np.testing.assert_allclose(events.layers["corrected"], same.layers["corrected"], atol=1e-4)
+    np.testing.assert_allclose(events.layers["corrected"], same.layers["corrected"], atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -209,8 +209,8 @@ def test_a_change_reruns_only_what_depends_on_it(demo, tmp_path):
 
     (copy / "names.tsv").write_text("cluster\tname\n0\tT\n")
     named = jobs(annotation={"names": "names.tsv"})
-    assert {"annotate", "apply", "compare_disease", "cohort"} <= named
-    assert not named & {"ingest", "merge", "train", "embed"}
+    assert {"annotate", "name_samples", "compare_disease", "cohort"} <= named
+    assert not named & {"ingest", "merge", "train", "embed", "apply"}
     defined = jobs(annotation={"markers": "mouse"}, clustering={"split": {"B": 1}})
     assert "embed" in defined
     assert not defined & {"ingest", "merge", "train"}

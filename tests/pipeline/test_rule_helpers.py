@@ -11,7 +11,6 @@ from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.pipeline.cli import snakemake_arguments
 from cytovi_workflow.pipeline.resources import gpu_resources, needs, site_of
-from cytovi_workflow.pipeline.rules import shares
 from running import REPOSITORY
 
 
@@ -52,20 +51,6 @@ def test_a_gpu_is_asked_for_as_the_site_says(site, with_gpu, without):
 def test_an_unknown_gpu_request_is_refused():
     with pytest.raises(WorkflowError, match="gpus, gres or none"):
         gpu_resources({"gpu_request": "yes"}, bool)
-
-
-@pytest.mark.parametrize("count", [1, 100, 101, 2000])
-def test_shares_hold_every_sample_once(count):
-    parts = shares("apply", count)
-    assert [item for part in parts.values() for item in range(count)[part]] == list(range(count))
-    assert next(iter(parts)) == "apply"
-
-
-@pytest.mark.parametrize(("megabytes", "jobs"), [(1, 1), (60, 2), (5000, 8)])
-def test_large_files_are_shared_between_more_jobs(tmp_path, megabytes, jobs):
-    with (file := tmp_path / "sparse.fcs").open("wb") as stream:
-        stream.truncate(megabytes * 10**6)
-    assert len(shares("apply", 16, [file] * 16)) == jobs
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,14 @@ def test_given_labels_win_and_reach_samples_without_any():
     assert recall(obs).drop("B cells").min() > 0.93
 
 
+def test_a_label_wins_even_where_its_type_is_too_rare_for_the_gates():
+    cells = made(BLOOD)
+    absent = "CD8 T naive"
+    assert absent in {one.cell_type for one in named(cells.copy())[1].typing.gating.names}
+    cells.obs["label"] = pd.Categorical([absent] * 3 + [None] * (len(cells) - 3))
+    assert set(named(cells)[0]["cell_type"][:3]) == {absent}
+
+
 @pytest.mark.parametrize(("reliability", "expected"), [(0.5, "CD4 T cells"), (0.9, "CD4 T naive")])
 def test_an_imputed_marker_defines_types_only_where_it_is_reliable(reliability, expected):
     cells = made(BLOOD)

@@ -9,6 +9,7 @@ if CONFIG.clinical:
 
     rule clinical:
         input:
+            NAMED,
             INGESTED,
             cell_types=CELL_TYPES,
             cells=CELLS,
@@ -84,6 +85,7 @@ if CONFIG.rna:
 
     rule rna:
         input:
+            NAMED,
             cells=CELLS,
             sources=[sample.file for sample in CITESEQ],
             denoised=list(DENOISED.values()),

@@ -9,7 +9,6 @@ if (LIBRARY / "cytovi_workflow").is_dir():
 from cytovi_workflow.pipeline import recovery
 from cytovi_workflow.reference.description import reference_files
 from cytovi_workflow.pipeline.resources import needs
-from cytovi_workflow.pipeline.rules import shares
 from cytovi_workflow.pipeline.run import Run
 from cytovi_workflow.pipeline.run import figures
 from cytovi_workflow.sheets.samples import read_samples
@@ -47,7 +46,9 @@ CELL_TYPES = "<results>/annotation/cell_types.tsv"
 POPULATIONS = (
     {} if CONFIG.reference else {"populations": "<results>/work/populations.json"}
 )
-SAMPLE_FILES = [f"<results>/samples/{sample.stem}.h5ad" for sample in SAMPLES]
+SAMPLE_FILE = {sample.name: f"samples/{sample.stem}.h5ad" for sample in SAMPLES}
+SAMPLE_FILES = [f"<results>/{name}" for name in SAMPLE_FILE.values()]
+METADATA = {sample.name: sample.metadata for sample in SAMPLES}
 
 # Each topic adds what it makes: default targets, the report's sections, and tables whose
 # columns join the cohort file's `obs` and `var`.

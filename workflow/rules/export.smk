@@ -3,6 +3,7 @@ from cytovi_workflow.config.ingest import Export
 
 rule export:
     input:
+        NAMED,
         INGESTED,
         samples=SAMPLE_FILES,
         cell_types=CELL_TYPES,

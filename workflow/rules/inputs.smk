@@ -11,7 +11,6 @@ INPUTS = CohortInputs(
 # A rule that reads events has INGESTED as its first input, and `events=EVENTS` as a setting.
 STORES = INPUTS.stores
 EVENTS, INGESTED = STORES.paths, STORES.receipts
-MADE_BY_RULES = INPUTS.simulated
 MARKER_CLASSES = marker_classes(INPUTS.settings.rows, SAMPLES)
 
 

@@ -1,7 +1,5 @@
 from cytovi_workflow.cohort.model_sample import model_samples
 
-METADATA = [(sample.name, sample.metadata) for sample in SAMPLES]
-
 
 rule merge:
     input:
@@ -85,45 +83,4 @@ if not CONFIG.reference:
             "{params.command} {log:q}"
 
 
-# Simulated files appear during the run, which would change the shares.
-GIVEN_FILES = [sample.file for sample in SAMPLES if sample.file not in MADE_BY_RULES]
-
-for name, share in shares("apply", len(SAMPLES), GIVEN_FILES).items():
-
-    rule:
-        name:
-            name
-        input:
-            INGESTED,
-            **POPULATIONS,
-            cell_types=CELL_TYPES,
-            model=MODEL,
-            cells=CELLS,
-        output:
-            samples=SAMPLE_FILES[share],
-        log:
-            f"<logs>/{name}.log",
-        benchmark:
-            f"<logs>/benchmarks/{name}.tsv"
-        priority: FIRST
-        conda:
-            "../../envs/model.yaml"
-        threads: 1
-        resources:
-            **needs(4000, 20 + 10 * STORES.gigabytes(share)),
-            **GPU,
-        params:
-            **step(
-                "apply",
-                events=EVENTS[share],
-                metadata=METADATA,
-                first=share.start,
-                outputs=CONFIG.outputs,
-                device=CONFIG.training.device,
-                seed=CONFIG.seed,
-            ),
-        shell:
-            "{params.command} {log:q}"
-
-
-TARGETS += [MODEL, *SAMPLE_FILES]
+TARGETS += [MODEL]

@@ -1,10 +1,4 @@
 DRAFT = "<results>/annotation/draft.tsv"
-# Given labels are tested if every sample has them; mixing them with predicted ones would be a bias.
-LABELLED = [bool(sample.labels) for sample in SAMPLES]
-LEVELS = ["lineage", "cell_type", "cluster"]
-LEVELS += ["label"] if any(LABELLED) or CONFIG.reference else []
-SUMMARIES = {level: f"<results>/work/summary/{level}.npz" for level in LEVELS}
-TABLE_SUFFIXES = ["" if level == "cluster" else f"_{level}" for level in LEVELS]
 
 
 rule draft_annotation:
@@ -78,37 +72,5 @@ rule describe_populations:
         "{params.command} {log:q}"
 
 
-rule summarise_samples:
-    input:
-        cells=CELLS,
-        cell_types=CELL_TYPES,
-        sample_files=SAMPLE_FILES,
-    output:
-        summaries=list(SUMMARIES.values()),
-        neighbourhoods="<results>/work/summary/neighbourhoods.npz",
-        counts="<results>/populations/counts.tsv",
-        expression="<results>/populations/expression.tsv",
-    log:
-        "<logs>/summarise_samples.log",
-    benchmark:
-        "<logs>/benchmarks/summarise_samples.tsv"
-    priority: FIRST
-    conda:
-        "../../envs/core.yaml"
-    threads: 1
-    resources:
-        **needs(2000, 10, minutes_per_gb=0.2),
-    params:
-        **step(
-            "summarise_samples",
-            samples=[sample.name for sample in SAMPLES],
-            label_column="label" if all(LABELLED) else "predicted_label",
-            imputed=any(one.test_imputed for one in CONFIG.comparisons.values()),
-            seed=CONFIG.seed,
-        ),
-    shell:
-        "{params.command} {log:q}"
-
-
-TARGETS += [DRAFT, CELL_TYPES, "<results>/populations/counts.tsv"]
+TARGETS += [DRAFT, CELL_TYPES]
 SECTIONS += ["<results>/figures/populations"]

@@ -1,62 +1,115 @@
 """Write one sample's h5ad piece by piece, so that memory does not grow with its events."""
 
-from pathlib import Path
-from types import TracebackType
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 import pandas as pd
 from anndata.io import write_elem
 
+from cytovi_workflow.core import keys
+from cytovi_workflow.formats.packed import Packed, create_for, pack, put
 
-def _mark(element: h5py.HLObject, kind: str, version: str) -> None:
+INDEX, IMPUTED = "_index", f"layers/{keys.IMPUTED}"
+
+
+class Column(NamedTuple):
+    """Of `obs`: a value for each event or one for all; with `categories`, codes."""
+
+    values: np.ndarray
+    categories: Sequence[str] | None = None
+
+
+class Piece(NamedTuple):
+    """Some events, ready for the file."""
+
+    chunks: dict[str, Packed]
+    """By their path in the file."""
+    categories: dict[str, list[str]]
+
+
+def _mark(element: h5py.HLObject, kind: str, version: str = "0.2.0") -> None:
     element.attrs.update({"encoding-type": kind, "encoding-version": version})
 
 
+def _event_names(sample: str, events: np.ndarray) -> np.ndarray:
+    """One format call for all is twice as fast as one each, and a fixed width compresses."""
+    template = f"{sample.replace('%', '%%')}:%d\0".encode() * len(events)
+    names = (template % tuple(events.tolist())).split(b"\0")[:-1]
+    return np.array(names, h5py.string_dtype(length=len(f"{sample}:{2**32}".encode())))
+
+
+def piece_of(sample: str, arrays: Mapping[str, np.ndarray], obs: pd.DataFrame, rows: int) -> Piece:
+    """`arrays` are keyed by their path in the file. Every piece but the last has `rows` events."""
+    stored, categories = dict(arrays), {}
+    for name, column in obs.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            stored[f"obs/{name}/codes"] = column.array.codes
+            categories[str(name)] = list(column.array.categories)
+        else:
+            stored[f"obs/{name}"] = column.to_numpy()
+    stored[f"obs/{INDEX}"] = _event_names(sample, stored[f"obs/{keys.EVENT}"])
+    return Piece({key: pack(values, rows) for key, values in stored.items()}, categories)
+
+
+def _categorical(obs: h5py.Group, name: str, categories: Sequence[str]) -> h5py.Group:
+    group = obs.require_group(name)
+    _mark(group, "categorical")
+    group.attrs["ordered"] = False
+    texts = np.array(categories, h5py.string_dtype())
+    _mark(group.create_dataset("categories", data=texts), "string-array")
+    return group
+
+
+def set_column(obs: h5py.Group, name: str, column: Column) -> None:
+    """One value for all events is HDF5's fill value, which takes neither room nor time."""
+    obs.pop(name, None)
+    group, key = (obs, name)
+    if column.categories is not None:
+        group, key = _categorical(obs, name, column.categories), "codes"
+    given = {"data" if column.values.ndim else "fillvalue": column.values}
+    _mark(group.create_dataset(key, obs[INDEX].shape, column.values.dtype, **given), "array")
+
+
 class SampleFile:
-    """Follows AnnData's on-disk format. `append` every piece in order, inside a `with` block."""
+    """Follows AnnData's format on disk. `append` every piece in order, then `finish`."""
 
-    def __init__(self, path: Path, name: str, n_events: int, var: pd.DataFrame) -> None:
-        self.file, self.name, self.n_events, self.written = h5py.File(path, "w"), name, n_events, 0
-        _mark(self.file, "anndata", "0.1.0")
-        write_elem(self.file, "var", var)
+    def __init__(self, file: h5py.File, n_events: int) -> None:
+        self.file, self.n_events, self.written = file, n_events, 0
+        self.datasets: dict[str, h5py.Dataset] = {}
+        _mark(file, "anndata", "0.1.0")
         for group in ("layers", "obsm", "obsp", "varm", "varp", "uns"):
-            write_elem(self.file, group, {})
+            _mark(file.create_group(group), "dict", "0.1.0")
 
-    def __enter__(self) -> Self:
-        return self
+    def _start(self, piece: Piece) -> None:
+        for key, chunk in piece.chunks.items():
+            self.datasets[key] = create_for(self.file, key, self.n_events, chunk)
+            _mark(self.datasets[key], "string-array" if key.endswith(INDEX) else "array")
+        _mark(obs := self.file["obs"], "dataframe")
+        columns = [key.split("/")[1] for key in piece.chunks if key.startswith("obs/")]
+        obs.attrs.update({INDEX: INDEX, "column-order": columns[:-1]})
+        for name, categories in piece.categories.items():
+            _categorical(obs, name, categories)
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self.file.close()
+    def append(self, piece: Piece) -> None:
+        if not self.datasets:
+            self._start(piece)
+        for key, chunk in piece.chunks.items():
+            put(self.datasets[key], self.written, chunk)
+        self.written += chunk.shape[0]
 
-    def _put(self, key: str, values: np.ndarray, kind: str = "array") -> None:
-        if key not in self.file:
-            shape = (self.n_events, *values.shape[1:])
-            _mark(self.file.create_dataset(key, shape, values.dtype), kind, "0.2.0")
-        self.file[key][self.written : self.written + len(values)] = values
-
-    def _start_obs(self, obs: pd.DataFrame) -> None:
-        group = self.file.create_group("obs")
-        _mark(group, "dataframe", "0.2.0")
-        group.attrs.update({"_index": "_index", "column-order": list(obs.columns)})
-        for name, column in obs.select_dtypes("category").items():
-            write_elem(group, name, column.array[:0])
-            del group[name]["codes"]
-
-    def append(self, arrays: dict[str, np.ndarray], obs: pd.DataFrame, event: np.ndarray) -> None:
-        """`arrays` are keyed by their path in the file, such as `X` or `layers/corrected`."""
-        if "obs" not in self.file:
-            self._start_obs(obs)
-        for key, values in arrays.items():
-            self._put(key, values)
-        for name, column in obs.items():
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                self._put(f"obs/{name}/codes", column.array.codes)
-            else:
-                self._put(f"obs/{name}", column.to_numpy())
-        # One format call for all names is twice as fast as one each.
-        template = f"{self.name.replace('%', '%%')}:%d\0".encode() * len(event)
-        names = (template % tuple(event.tolist())).split(b"\0")[:-1]
-        self._put("obs/_index", np.array(names, h5py.string_dtype()), "string-array")
-        self.written += len(obs)
+    def finish(self, var: pd.DataFrame) -> None:
+        """X is the measured columns of `imputed`, and a missing `corrected` is all of them."""
+        write_elem(self.file, "var", var)
+        imputed, measured = self.datasets[IMPUTED], var[keys.MEASURED].to_numpy()
+        if keys.CORRECTED not in self.file["layers"]:
+            self.file["layers"][keys.CORRECTED] = imputed
+        if measured.all() or not self.n_events:
+            self.file["X"] = imputed
+            return
+        view = h5py.VirtualLayout(imputed.shape, imputed.dtype)
+        source = h5py.VirtualSource(".", IMPUTED, imputed.shape)
+        for start, end in np.flatnonzero(np.diff(measured, prepend=0, append=0)).reshape(-1, 2):
+            view[:, start:end] = source[:, start:end]
+        _mark(self.file.create_virtual_dataset("X", view, fillvalue=np.nan), "array")

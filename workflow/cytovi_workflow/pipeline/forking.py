@@ -21,18 +21,9 @@ from typing import Any
 # In the order of need. Importing them must start no GPU and no thread pool, which a fork
 # would break, and must change no library's settings. Any other step is imported by its own job.
 SHARED_STEPS = [
-    *(
-        "ingest",
-        "merge",
-        "train",
-        "embed",
-        "qc",
-        "benchmark_imputation",
-        "benchmark_methods",
-        "annotate",
-        "apply",
-    ),
-    *("summarise_samples", "abundance_scores", "compare", "sample_view", "describe_populations"),
+    *("ingest", "merge", "train", "embed", "qc", "benchmark_imputation", "benchmark_methods"),
+    *("annotate", "apply", "summarise_samples", "count_neighbourhoods", "name_samples"),
+    *("tabulate_expression", "abundance_scores", "compare", "sample_view", "describe_populations"),
     *("unequal_losses", "overview", "benchmark_integration", "build_reference", "cohort", "report"),
 ]
 # What several of them import only once they run. Not scib-metrics, which starts a thread pool.

@@ -15,7 +15,13 @@ STAGES: dict[str, dict[str, float]] = {
         "ingest": 1,
     },
     "Fitting the model": {"merge": 2, "train": 12, "map_samples": 10},
-    "Naming cells": {"embed": 12, "apply": 4, "annotate": 1, "summarise": 2},
+    "Naming cells": {
+        "embed": 12,
+        "apply": 4,
+        "annotate": 1,
+        "summarise": 1,
+        "count_neighbourhoods": 2,
+    },
     "Testing": {
         "sample_view": 2,
         "compare": 4,
@@ -31,7 +37,7 @@ STAGES: dict[str, dict[str, float]] = {
 }
 """By the start of a rule's name, the seconds that a job takes on a small cohort. Only their
 proportions count: the run's own pace sets the scale."""
-SECONDS_PER_MEGABYTE = {"ingest": 0.01, "apply": 0.15, "summarise": 0.02}
+SECONDS_PER_MEGABYTE = {"ingest": 0.01, "apply": 0.025}
 TRUST_SECONDS = 20
 """The expected pace weighs as much as this much work that was seen."""
 

@@ -48,12 +48,20 @@ def _folders_above(names: set[str]) -> set[str]:
     return {str(folder) for name in names for folder in Path(name).parents}
 
 
-def _move(file: Path, target: Path) -> Path:
-    """Never onto another file."""
-    numbered = (target.with_stem(f"{target.stem}.{n}") if n > 1 else target for n in count(1))
-    target = next(path for path in numbered if not os.path.lexists(path))
+def _vacant(target: Path) -> Path:
+    """Numbered, if another file is there."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    return Path(shutil.move(file, target))
+    numbered = (target.with_stem(f"{target.stem}.{n}") if n > 1 else target for n in count(1))
+    return next(path for path in numbered if not os.path.lexists(path))
+
+
+def _move(file: Path, target: Path) -> Path:
+    return Path(shutil.move(file, _vacant(target)))
+
+
+def keep_copy(results: Path, name: str) -> Path:
+    """Of a result that the user has edited, before a job changes it."""
+    return Path(shutil.copy2(results / name, _vacant(results / SET_ASIDE / name)))
 
 
 class ResultsFolder:

@@ -5,21 +5,17 @@ import json
 import shlex
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from cytovi_workflow.pipeline.resources import megabytes
 from cytovi_workflow.pipeline.software import PACKAGE
 from cytovi_workflow.pipeline.written import given_stamp
 
 LAUNCH = ["-P", str(PACKAGE / "pipeline/launch.py")]
 JOBS = Path(".snakemake/jobs")
-SAMPLES_PER_JOB = 100
-# Larger cohorts are split for speed, up to a number of jobs that a GPU queue takes at once.
-MEGABYTES_PER_JOB, MOST_JOBS_BY_SIZE = 500, 8
 
 
 def given_file_stamp(files: Iterable[str]) -> str:
@@ -45,11 +41,18 @@ def _job_file(job: str) -> Path:
     return path
 
 
-def step_params(use_conda: bool, results: str, name: str, /, **settings: Any) -> dict[str, Any]:
+def step_params(
+    use_conda: bool,
+    results: str,
+    name: str,
+    /,
+    unwatched: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
     """The `params` of a rule that calls `steps/<name>.py`'s `run`.
 
     `run` gets the rule's named inputs, its named outputs and `settings` as keywords. A setting may
-    be a function of the wildcards. The rule runs again when its settings change.
+    be a function of the wildcards. The rule runs again when they change, but not for `unwatched`.
     """
 
     resolved: dict[tuple[str, ...], Any] = {}
@@ -68,7 +71,7 @@ def step_params(use_conda: bool, results: str, name: str, /, **settings: Any) ->
     def command(wildcards: Any, input: Any, output: Any, threads: int) -> str:
         job = {
             "step": name,
-            "arguments": resolve(wildcards) | _named(input),
+            "arguments": resolve(wildcards) | _named(input) | dict(unwatched or {}),
             "outputs": _named(output),
             "inputs": list(_named(input)),
             "results": results,
@@ -78,18 +81,3 @@ def step_params(use_conda: bool, results: str, name: str, /, **settings: Any) ->
         return f"{shlex.join([python, *LAUNCH])} < {_job_file(json.dumps(job))}"
 
     return {"step": name, "fingerprint": fingerprint, "command": command}
-
-
-def shares(rule: str, samples: int, files: Iterable[str] = ()) -> dict[str, slice]:
-    """Rule names, each with its share of the samples, for a step that writes a file per sample.
-
-    Snakemake records every input with every output, so one job's cost grows with their product.
-    The samples' `files` must have the same size whenever the rules are read.
-    """
-    size = megabytes(file for file in files if Path(file).is_file())
-    jobs = min(MOST_JOBS_BY_SIZE, 1 + int(size / MEGABYTES_PER_JOB))
-    each = min(SAMPLES_PER_JOB, -(-samples // jobs))
-    return {
-        f"{rule}_{number}" if start else rule: slice(start, start + each)
-        for number, start in enumerate(range(0, samples, each), 1)
-    }

@@ -95,3 +95,12 @@ def read_records(results: Path) -> list[Record]:
     """Oldest first."""
     paths = sorted((results / RECORDS).glob("job-*.json"), key=lambda path: path.stat().st_mtime)
     return [Record(path, **json.loads(path.read_bytes())) for path in paths]
+
+
+def restamp(results: Path, stamps: Mapping[str, str]) -> None:
+    """For outputs that a later job has changed in place. The records keep their order."""
+    for record in read_records(results):
+        if changed := {name: {name: stamps[name]} for name in record.outputs.keys() & stamps}:
+            status = record.path.stat()
+            write_json(record.path, {"inputs": record.inputs, "outputs": record.outputs | changed})
+            os.utime(record.path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -71,5 +71,8 @@ def read_catalogue(path: Path) -> pd.DataFrame:
 
 def names_of(clusters: pd.Series, table: pd.DataFrame) -> dict[str, pd.Categorical]:
     """The columns `lineage`, `cell_type` and `cluster_name`, ordered as the table is."""
-    rows = table.index.get_indexer(clusters.cat.categories)[clusters.cat.codes]
-    return {name: pd.Categorical(table[name], table[name].unique())[rows] for name in NAMES}
+    rows, codes = table.index.get_indexer(clusters.array.categories), clusters.array.codes
+    named = {name: pd.factorize(table[name].to_numpy()) for name in NAMES}
+    return {
+        name: pd.Categorical.from_codes(own[rows], x)[codes] for name, (own, x) in named.items()
+    }

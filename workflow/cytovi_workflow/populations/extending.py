@@ -5,7 +5,6 @@ import pandas as pd
 from anndata import AnnData
 
 from cytovi_workflow.core import keys
-from cytovi_workflow.populations.catalogue import names_of
 from cytovi_workflow.populations.finding import Populations
 from cytovi_workflow.populations.label_transfer import Labeller
 from cytovi_workflow.populations.landmarks import Landmarks
@@ -22,11 +21,10 @@ class Extender:
         cells: AnnData,
         labeller: Labeller | None,
         populations: Populations | None,
-        catalogue: pd.DataFrame,
         seed: int,
     ) -> None:
         self.cells, self.labeller = cells, labeller
-        self.populations, self.catalogue = populations, catalogue
+        self.populations = populations
         self.clusters = cells.obs[keys.CLUSTER].cat.codes.to_numpy()
         self.landmark_rows = rows = np.flatnonzero(cells.obs[keys.LANDMARK])
         latent, positions = cells.obsm[keys.LATENT], cells.obsm[keys.UMAP]
@@ -35,7 +33,7 @@ class Extender:
     def extend(
         self, obs: pd.DataFrame, rows: np.ndarray, latent: np.ndarray, corrected: np.ndarray
     ) -> tuple[pd.DataFrame, np.ndarray]:
-        """`obs` with populations, and the UMAP. `rows` are in the subsample, or -1."""
+        """`obs` with clusters, and the UMAP. `rows` are in the subsample, or -1."""
         known, nearest, new = self.cells.obs, rows.astype(np.int32), rows < 0
         clusters, positions = self.clusters[nearest], self.cells.obsm[keys.UMAP][nearest]
         clusters[new], positions[new], landmark = self.landmarks.place(latent[new])
@@ -49,4 +47,4 @@ class Extender:
         if self.populations:
             values = pd.DataFrame(corrected, columns=self.cells.var_names, copy=False)
             obs = obs.assign(**self.populations.assign(values, latent, obs))
-        return obs.assign(**names_of(obs[keys.CLUSTER], self.catalogue)), positions
+        return obs, positions

@@ -61,11 +61,16 @@ class Summary:
     def add(self, sample: int, codes: np.ndarray, values: np.ndarray) -> None:
         """Add some of a sample's events. `codes` index `groups`."""
         members = membership(codes, len(self.groups))
-        values = np.nan_to_num(values.astype(float), copy=False)
+        values = (np.nan_to_num(values) if np.isnan(values).any() else values).astype(float)
         self.events[sample] += len(codes)
         self.counts[sample] += members.sum(axis=1)
         self.sums[sample] += members @ values
         self.squares[sample] += members @ np.square(values, out=values)
+
+    def include(self, other: Self) -> None:
+        """Add the sums of further events of the same samples."""
+        for moment in ("events", "counts", "sums", "squares"):
+            getattr(self, moment)[:] += getattr(other, moment)
 
     def parent_level(self, their_parents: Mapping[str, str]) -> Self:
         """The groups added up into their parents, in the order that those first appear."""
@@ -82,7 +87,7 @@ class Summary:
         )
 
     def save(self, path: Path) -> None:
-        np.savez_compressed(path, **vars(self))
+        np.savez(path, **vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self:

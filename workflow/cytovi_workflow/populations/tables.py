@@ -1,72 +1,53 @@
 """Counts and expression per sample and population, at every level."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cytovi_workflow.core import keys
-from cytovi_workflow.populations.catalogue import LEVELS
+from cytovi_workflow.formats.store import Stored
+from cytovi_workflow.populations.medians import stored_medians
 from cytovi_workflow.populations.summary import Summary
-
-VALUES_AT_ONCE = 30_000_000
-
-
-def _medians(ordered: np.ndarray) -> np.ndarray:
-    """Per row. Sorting uses the processor's vector units, and beats `np.median` several times."""
-    size, ordered = ordered.shape[1], np.sort(ordered, axis=1)
-    return (ordered[:, (size - 1) // 2] + ordered[:, size // 2]) / 2
+from cytovi_workflow.populations.tally import Tally, cluster_sets
 
 
 class PopulationTables:
-    """`add` each sample's events. The catalogue lists a population's clusters together."""
-
-    def __init__(
-        self, catalogue: pd.DataFrame, samples: Sequence[str], markers: Sequence[str]
-    ) -> None:
-        self.catalogue, self.samples = catalogue.reset_index(), list(samples)
-        names, parents = (list(catalogue[name]) for name in (keys.CLUSTER_NAME, keys.CELL_TYPE))
-        self.clusters = Summary.empty(len(samples), list(catalogue.index), markers, names, parents)
-        self.runs = {level: self.catalogue.groupby(level, sort=False).indices for level in LEVELS}
-        self.medians = {
-            level: np.full((len(samples), len(runs), len(markers)), np.nan, np.float32)
-            for level, runs in self.runs.items()
-        }
-
-    def add(self, sample: int, clusters: pd.Categorical, values: np.ndarray) -> None:
-        """`values` may be a dataset on disk: a large sample is read a few markers at a time."""
-        codes = clusters.set_categories(self.clusters.groups).codes
-        order = np.argsort(codes, stable=True)
-        counts = np.bincount(codes, minlength=len(self.catalogue))
-        edges, summary = np.concatenate([[0], np.cumsum(counts)]), self.clusters
-        summary.events[sample], summary.counts[sample] = len(codes), counts
-        width = max(1, VALUES_AT_ONCE // max(1, len(codes)))
-        for first in range(0, values.shape[1] * bool(len(codes)), width):
-            markers = slice(first, first + width)
-            block = values[:, markers].take(order, axis=0).T
-            medians: dict[tuple[int, int], np.ndarray] = {}
-            for level, runs in self.runs.items():
-                for place, rows in enumerate(runs.values()):
-                    if (span := (edges[rows[0]], edges[rows[-1] + 1]))[1] == span[0]:
-                        continue
-                    own = np.ascontiguousarray(block[:, slice(*span)])
-                    if span not in medians:
-                        medians[span] = _medians(own)
-                    self.medians[level][sample, place, markers] = medians[span]
-                    if level == keys.CLUSTER:
-                        own = np.nan_to_num(own.astype(float), copy=False)
-                        summary.sums[sample, place, markers] = own.sum(axis=1)
-                        summary.squares[sample, place, markers] = np.einsum("mc,mc->m", own, own)
-
-    def summaries(self) -> dict[str, Summary]:
-        """By level, from the coarsest."""
-        table = self.catalogue
-        lineage_of = dict(zip(table[keys.CELL_TYPE], table[keys.LINEAGE], strict=True))
-        types = self.clusters.parent_level(lineage_of)
-        return {
+    def __init__(self, tally: Tally, catalogue: pd.DataFrame, samples: Sequence[str]) -> None:
+        self.tally, self.catalogue, self.samples = tally, catalogue, list(samples)
+        self.clusters = pd.Index(tally.groups[: tally.sets.shape[1]])
+        clusters = replace(
+            tally.summary(samples, self.clusters.get_indexer(catalogue.index)),
+            names=catalogue[keys.CLUSTER_NAME].to_numpy(str),
+            parents=catalogue[keys.CELL_TYPE].to_numpy(str),
+        )
+        types = clusters.parent_level(dict(catalogue[[keys.CELL_TYPE, keys.LINEAGE]].to_numpy()))
+        self.summaries = {
             keys.LINEAGE: types.parent_level({}),
             keys.CELL_TYPE: types,
-            keys.CLUSTER: self.clusters,
+            keys.CLUSTER: clusters,
+        }
+
+    def labels(self) -> Summary:
+        return self.tally.summary(
+            self.samples, np.arange(len(self.clusters), len(self.tally.groups))
+        )
+
+    def _medians(self, events: Mapping[str, Stored]) -> dict[str, np.ndarray]:
+        by_level, sets = cluster_sets(self.catalogue, list(self.clusters)), self.tally.sets
+        medians = self.tally.medians[self.tally.places(self.samples)]
+        wanted = np.unique(np.concatenate(list(by_level.values())), axis=0)
+        if len(new := wanted[~(wanted[:, None] == sets).all(axis=2).any(axis=1)]):
+            codes = dict(zip(self.tally.samples, self.tally.by_sample("clusters"), strict=True))
+            markers = list(self.tally.markers)
+            more = [
+                stored_medians(events[name], markers, codes[name], new) for name in self.samples
+            ]
+            sets, medians = np.concatenate([sets, new]), np.hstack([medians, more])
+        return {
+            level: medians[:, (own[:, None] == sets).all(axis=2).argmax(axis=1)]
+            for level, own in by_level.items()
         }
 
     def _rows(self, level: str, summary: Summary, *more: np.ndarray) -> pd.DataFrame:
@@ -78,7 +59,7 @@ class PopulationTables:
 
     def counts(self) -> pd.DataFrame:
         tables, above = [], None
-        for level, summary in self.summaries().items():
+        for level, summary in self.summaries.items():
             whole = parent = summary.events[:, None]
             if above:
                 parent = above.counts[:, pd.Index(above.groups).get_indexer(summary.parents)]
@@ -94,14 +75,17 @@ class PopulationTables:
             above = summary
         return pd.concat(tables, ignore_index=True)
 
-    def expression(self) -> pd.DataFrame:
-        """Of measured markers, in populations that a sample has."""
-        tables = []
-        for level, summary in self.summaries().items():
+    def expression(self, events: Mapping[str, Stored]) -> pd.DataFrame:
+        """Of measured markers, in populations that a sample has.
+
+        The samples' `events` are read only if a change of names has joined clusters anew.
+        """
+        tables, medians = [], self._medians(events)
+        for level, summary in self.summaries.items():
             counts = summary.counts[:, :, None]
             table = self._rows(level, summary, summary.markers).assign(
                 mean=(summary.sums / np.maximum(counts, 1)).ravel(),
-                median=self.medians[level].ravel(),
+                median=medians[level].ravel(),
             )
             tables.append(table[(summary.measured[:, None] & (counts > 0)).ravel()])
         return pd.concat(tables, ignore_index=True)

@@ -82,7 +82,7 @@ def map_reference(
     result.layers.update(layers)
     result.obsm[keys.LATENT] = cells.obsm[keys.LATENT]
     extend_to(
-        result, cells, rows, Extender(drawn, mapped.labeller(drawn, seed), None, catalogue, seed)
+        result, cells, rows, Extender(drawn, mapped.labeller(drawn, seed), None, seed), catalogue
     )
     result.uns[DRIFT] = drift_table(drawn, frozen, mapped, seed)
     return result

@@ -53,7 +53,9 @@ def naming_of(cells: AnnData, config: Config, classes: Mapping[str, str] | None 
     return config.naming(given).model_copy(update={"encoder_markers": encoded})
 
 
-def extend_to(adata: AnnData, cells: AnnData, rows: np.ndarray, extender: Extender) -> None:
+def extend_to(
+    adata: AnnData, cells: AnnData, rows: np.ndarray, extender: Extender, catalogue: pd.DataFrame
+) -> None:
     """Give `adata` the populations of all `cells`, of which `rows` are the subsample."""
     place = np.full(cells.n_obs, -1)
     place[rows] = np.arange(len(rows))
@@ -63,13 +65,14 @@ def extend_to(adata: AnnData, cells: AnnData, rows: np.ndarray, extender: Extend
         cells.obsm[keys.LATENT],
         cells.layers[keys.CORRECTED],
     )
+    obs = obs.assign(**names_of(obs[keys.CLUSTER], catalogue))
     obs[keys.LANDMARK] = np.isin(place, extender.landmark_rows)
     found, own = obs.columns.intersection(FOUND), adata.obs
     if CATALOGUE not in adata.uns and len(taken := own.columns.intersection(found)):
         own = own.assign(**{f"{name}_original": own[name] for name in taken})
         warnings.warn(f"Your {some(taken)} in obs is kept as '<name>_original'.", stacklevel=3)
     adata.obs = own.assign(**{name: obs[name].array for name in found})
-    adata.uns[CATALOGUE] = extender.catalogue
+    adata.uns[CATALOGUE] = catalogue
 
 
 def _corrected(adata: AnnData, **given: Any) -> AnnData:
@@ -127,7 +130,7 @@ def populations(
     found, catalogue = find_populations(drawn, naming, config.clustering, seed)
     lay_out(drawn, seed)
     extend_to(
-        adata, cells, rows, Extender(drawn, labeller_for(drawn, seed), found, catalogue, seed)
+        adata, cells, rows, Extender(drawn, labeller_for(drawn, seed), found, seed), catalogue
     )
     adata.uns[GATES], adata.uns[REMEMBERED] = found.typing.model_dump_json(), cells.uns[REMEMBERED]
     adata.var[keys.MARKER_CLASS] = adata.var_names.map(drawn.var[keys.MARKER_CLASS]).fillna("")

@@ -44,11 +44,14 @@ class Neighbourhoods:
             regions.add(row, np.flatnonzero(sample == row))
         return regions
 
-    def add(self, sample: int, cells: np.ndarray) -> None:
-        """Count some of a sample's events, each given as the row of the cell that stands for it."""
+    def add(self, sample: int, cells: np.ndarray, events: np.ndarray | int = 1) -> None:
+        """Count some of a sample's events, as rows of cells that each stand for `events`."""
         regions, count = self.of_cell[cells], len(self.centres)
-        self.counts[sample] += np.bincount(regions.ravel(), minlength=count) / regions.shape[1]
-        self.core_counts[sample] += np.bincount(regions[:, 0], minlength=count)
+        overlap, weights = regions.shape[1], np.ones(len(cells)) * events
+        self.counts[sample] += (
+            np.bincount(regions.ravel(), weights.repeat(overlap), count) / overlap
+        )
+        self.core_counts[sample] += np.bincount(regions[:, 0], weights, count)
 
     def save(self, path: Path) -> None:
         np.savez(path, **vars(self))

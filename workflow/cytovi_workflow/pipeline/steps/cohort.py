@@ -16,11 +16,11 @@ def run(
     cell_columns: list[Path],
     marker_columns: list[Path],
     cohort: Path,
-    metadata: list[tuple[str, dict[str, str]]],
+    metadata: dict[str, dict[str, str]],
 ) -> None:
     joined = read_h5ad(cells)
     joined.obs = joined.obs.assign(**names_of(joined.obs[keys.CLUSTER], read_catalogue(cell_types)))
-    sheet = sheet_table(dict(metadata)).loc[joined.obs[keys.SAMPLE].astype(str)]
+    sheet = sheet_table(metadata).loc[joined.obs[keys.SAMPLE].astype(str)]
     # Categorical covariates stay as the model registered them.
     registered = sheet.columns.intersection(joined.obs.columns)
     registered = [name for name in registered if f"{name}_scaled" not in joined.obs]
