@@ -15,6 +15,7 @@ from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
+from anndata import AnnData
 from matplotlib import pyplot
 
 import cytovi_workflow as cw
@@ -64,6 +65,20 @@ def measure(donors: int, events: int, folder: Path) -> dict[str, float]:
     mapped = timed(cw.tl.map_reference, cw.io.read_cohort(sheet), folder / "reference")
     timed(cw.pl.drift, mapped)
     timed(cw.pl.on_reference, mapped, folder / "reference")
+    types = cells.obs["cell_type"].value_counts().index
+    readouts = timed(cw.tl.clinical, cells, population=types[0], ratio=("CD4", "CD8"), outcome=GROUPS)
+    for draw in (cw.pl.shares, cw.pl.share_and_ratio, cw.pl.tree):
+        timed(draw, readouts)
+    # One file stands in for CITE-seq cells, and its markers for their genes.
+    own = cells[cells.obs["sample"] == cells.obs["sample"].iloc[0]]
+    rna = AnnData(own.layers["corrected"].clip(0), own.obs[[]], own.var[[]])
+    imputed = timed(cw.tl.impute_rna, cells, rna)
+    timed(cw.pl.genes, imputed, "CD4")
+    timed(cw.pl.genes_and_proteins, imputed)
+    timed(cw.pl.ranked_genes, imputed)
+    lineage = timed(cw.tl.trajectory, cells, start=types[0], ends=list(types[1:3]))
+    for draw in (cw.pl.diffusion_map, cw.pl.drivers, cw.pl.trends, cw.pl.trend_heatmap):
+        timed(draw, lineage)
     cells.write_h5ad(folder / "cohort.h5ad")
     timed(cw.io.read_results, folder)
     return seconds

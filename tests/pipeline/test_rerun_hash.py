@@ -43,7 +43,9 @@ class Training:
 class Outputs:
     draws: int = 5
 """,
-    "late.py": "from scipy.stats import norm as law\nLIMIT = 7\ndef later(): return law.cdf(1)",
+    "late.py": "from scipy.stats import norm as law\nLIMIT = 7\n"
+    "def later(): return law.cdf(1), __file__",
+    "types.tsv": "B cells\tCD19+",
 }
 
 
@@ -61,6 +63,7 @@ class Outputs:
         ('"ignore"', '"raise"', True),
         ("cdf(1)", "cdf(2)", True),
         ("import norm", "import t", True),
+        ("CD19+", "CD20+", True),
         ("LIMIT = 7", "LIMIT = 8", True),
     ],
 )

@@ -1,4 +1,5 @@
 import csv
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 from scipy.spatial.distance import pdist
 
+from cytovi_workflow.benchmark.attempt import attempt
 from cytovi_workflow.report.palette import colours
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import panels
@@ -61,6 +63,30 @@ def test_a_figure_is_a_pdf_with_text_a_png_and_its_table(tmp_path):
     pixels = np.array(Image.open(tmp_path / "line.png").convert("RGB"))
     assert (pixels == [255, 0, 0]).all(axis=2).mean() > 0.05
     assert pd.read_csv(tmp_path / "line.tsv")["x"].tolist() == [1, 100]
+
+
+def save_dots(folder, count):
+    figure, grid = panels(16, size=(3, 3))
+    for axes in grid[:count]:
+        axes.scatter([0, 1], [0, 1], rasterized=True)
+    with Section(folder, "Title") as section:
+        section.figure("dots", figure, pd.DataFrame(), "Dots.")
+
+
+def test_memory_does_not_grow_by_a_page_of_pixels_with_every_panel(tmp_path):
+    one, many = (attempt(partial(save_dots, tmp_path, count)).peak_mb for count in (1, 16))
+    page = (12 * 200) ** 2 * 4 / 2**20
+    assert many - one < 5 * page
+
+
+def test_numbers_are_written_as_pandas_writes_them(tmp_path):
+    numbers = np.r_[np.random.default_rng(0).lognormal(0, 9, 200), np.nan, -np.inf, 0, -0.0, 3]
+    table = pd.DataFrame({"a": numbers, "b": numbers.astype("float32"), "c": 7})
+    table["d"] = table["a"].astype("Float64")
+    write_table(table, tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text() == table.to_csv(
+        sep="\t", index=False, float_format="%.6g"
+    )
 
 
 def test_names_are_no_formulas_in_a_table_and_numbers_stay_numbers(tmp_path):

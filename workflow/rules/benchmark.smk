@@ -20,6 +20,7 @@ rule benchmark_methods:
         "<logs>/benchmark_methods/{job}.log",
     benchmark:
         "<logs>/benchmarks/benchmark_methods/{job}.tsv"
+    priority: LONG
     conda:
         "../../envs/model.yaml"
     threads: 1
@@ -118,6 +119,7 @@ if INTEGRATION.finished or INTEGRATION.jobs or INTEGRATION.mario:
             "<logs>/benchmark_integration.log",
         benchmark:
             "<logs>/benchmarks/benchmark_integration.tsv"
+        priority: LONG
         conda:
             "../../envs/model.yaml"
         threads: 1
@@ -152,6 +154,7 @@ rule benchmark_imputation:
         "<logs>/benchmark_imputation.log",
     benchmark:
         "<logs>/benchmarks/benchmark_imputation.tsv"
+    priority: LONGEST
     conda:
         "../../envs/model.yaml"
     threads: 1

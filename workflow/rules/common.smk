@@ -33,8 +33,8 @@ onerror:
     RUN.explain_failure()
 
 
-# The priority of the longest chain of jobs: the others fill in beside it.
-FIRST = 1
+# Priorities. The longest chain of jobs goes first, and the others fill in beside it, long ones first.
+FIRST, LONGEST, LONG = 3, 2, 1
 
 # Files that several topics read.
 SUBSAMPLE = "<results>/work/subsample.h5ad"

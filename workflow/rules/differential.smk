@@ -55,6 +55,7 @@ for name, key, folder, comparison in with_safe_names(CONFIG.comparisons):
             f"<logs>/compare_{key}.log",
         benchmark:
             f"<logs>/benchmarks/compare_{key}.tsv"
+        priority: FIRST
         conda:
             "../../envs/core.yaml"
         threads: 1

@@ -61,6 +61,7 @@ rule describe_populations:
         "<logs>/describe_populations.log",
     benchmark:
         "<logs>/benchmarks/describe_populations.tsv"
+    priority: LONG
     conda:
         "../../envs/core.yaml"
     threads: 1

@@ -20,6 +20,7 @@ rule overview:
         "<logs>/overview.log",
     benchmark:
         "<logs>/benchmarks/overview.tsv"
+    priority: LONGEST
     conda:
         "../../envs/core.yaml"
     threads: 1

@@ -101,6 +101,9 @@ class Package:
         words: list[str] = []
         uses, own = {name, ON_IMPORT}, dict[str, str]()
         _read(statements.get(name, []), words, uses, own)
+        if "__file__" in uses:  # It may read the tables that lie beside it.
+            tables = sorted(self.files[module].parent.rglob("*.tsv"))
+            words += [table.read_text("utf-8") for table in tables]
         known = {name: f"{module}.{name}" for name in statements} | imports | own
         parts = (use.partition(".") for use in uses)
         paths = {known[first] + dot + rest for first, dot, rest in parts if first in known}

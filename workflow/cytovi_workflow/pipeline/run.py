@@ -120,6 +120,11 @@ class Run:
             return pinned(environment.read())
 
     def _software(self, rule: Any) -> str:
+        if rule.params.step == "provenance":  # It records the versions of all.
+            steps = filter(_is_step, self.workflow.rules)
+            return " ".join(
+                sorted({self.software(x) for x in steps if x.params.step != "provenance"})
+            )
         return software_of(rule.params.step, self.pins(rule).get if self.use_conda else installed)
 
     def watch_steps(self) -> None:

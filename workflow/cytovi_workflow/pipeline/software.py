@@ -18,7 +18,7 @@ REACHED = Path(".snakemake/code")
 NEUTRAL = {
     *("PIL", "anndata", "ftfy", "h5py", "jinja2", "lxml", "markupsafe", "matplotlib", "psutil"),
     *("pyarrow", "pydantic", "pydantic_core", "pypdfium2", "python_calamine", "rich"),
-    *("snakemake", "threadpoolctl", "yaml"),
+    *("fontTools", "snakemake", "threadpoolctl", "yaml"),
 }
 # Where a library is installed under another name, or leaves its arithmetic to others.
 DISTRIBUTIONS = {
@@ -37,8 +37,9 @@ PIN = re.compile(r"^\s*- ([\w.-]+) *==? *([^\s;]+)", re.MULTILINE)
 
 @cache
 def _source_hash() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:16]
+    files = (folder / name for folder, _, names in PACKAGE.walk() for name in names)
+    sources = sorted((file for file in files if file.suffix in (".py", ".tsv")), key=str)
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 def workflow_version() -> str:

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import pypdfium2
 from fontTools import subset
 from fontTools.subset import load_font
 from fontTools.ttLib import TTFont
-from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.backends.backend_pdf import FigureCanvasPdf, PdfFile
 from matplotlib.figure import Figure
 
 from cytovi_workflow.report.style import plain_log_ticks
@@ -27,13 +28,21 @@ def _without_typesetting(*arguments: Any, **options: Any) -> TTFont:
     return font
 
 
+def _cut_out(file: PdfFile, image: np.ndarray, keep: Any = PdfFile.imageObject) -> Any:
+    """A panel's dots come as a view of a whole page of pixels, which would stay in memory."""
+    return keep(file, image.copy())
+
+
 def save(figure: Figure, pdf: Path, png: Path) -> None:
     plain_log_ticks(figure)
     # Left to itself, savefig draws a figure once more just to lay it out.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
-    with patch.object(subset, "load_font", _without_typesetting):
+    with (
+        patch.object(subset, "load_font", _without_typesetting),
+        patch.object(PdfFile, "imageObject", _cut_out),
+    ):
         FigureCanvasPdf(figure).print_figure(pdf, dpi=RASTER_DPI, metadata={"CreationDate": None})
     # Rendering the PDF costs a fraction of a second drawing by matplotlib.
     dpi = min(PNG_DPI, LONGEST_PNG_SIDE / figure.get_size_inches().max())
