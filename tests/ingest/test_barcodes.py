@@ -18,7 +18,7 @@ from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.sections.mass import describe_barcodes
 from cytovi_workflow.sheets.barcodes import Key, read_key
 from instruments import float_file
-from mass_events import CODES, NAMES, PALLADIUM, barcodes_of, pool_of, run_of, write_key
+from mass_events import BEADS, CODES, NAMES, PALLADIUM, barcodes_of, pool_of, run_of, write_key
 
 KEY = Key(PALLADIUM, dict(zip(NAMES, map(tuple, CODES), strict=True)))
 CHANNELS = assign_channels([f"Pd{mass}Di" for mass in PALLADIUM], [""] * 6)[0]
@@ -123,6 +123,21 @@ def test_two_pools_become_the_sheets_samples_and_are_each_read_once(tmp_path, mo
         assert list(own.obs["label"]) == [f"code{n}" for n in truth[events]]
         ratio = np.sinh(own[:, "CD3"].X[:, 0]) * 5 / columns["Pr141Di:CD3"][events]
         np.testing.assert_allclose(ratio, 2500 / 1500, rtol=0.03)
+
+
+@pytest.mark.parametrize("kind", BEADS)
+def test_a_bead_that_came_with_a_cell_leaves_its_sample(tmp_path, kind):
+    columns, truth = pool_of(np.arange(20) < 2, doublets=0, kind=kind)
+    for name in columns:
+        columns[name][:500] += 1500 * (name.split(":")[0] in BEADS[kind]) * (truth[:500] >= 0)
+    request = Request(
+        file=float_file(tmp_path / "x.fcs", columns),
+        barcodes=write_key(tmp_path / "key.csv"),
+        barcode="A1",
+        cleaning={"automatic": False, "beads": True},
+    )
+    kept = sample.ingest_sample(request)[0].event
+    assert kept.min() >= 500 and len(kept) > 0.95 * np.sum(truth[500:] == 0)
 
 
 def test_a_population_and_a_gate_select_among_the_samples_events(tmp_path):

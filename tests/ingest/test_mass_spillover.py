@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import nnls
 
 from cytovi_workflow.formats.source import open_source
+from cytovi_workflow.ingest.compensate import from_table
 from cytovi_workflow.ingest.mass.counts import CountCompensator
 from cytovi_workflow.ingest.planning.cohort import plan_alone, plan_cohort
 from cytovi_workflow.ingest.request import Request
@@ -72,6 +73,21 @@ def test_a_stored_matrix_is_applied_alike(tmp_path):
     stored.write_text("\n".join(",".join(map(str, row)) for row in record.matrix.rows()))
     again, _ = ingest_sample(asked(tmp_path, [], compensation={"matrix": str(stored)}))
     np.testing.assert_array_equal(again.values, events.values)
+
+
+def test_catalysts_matrix_has_no_row_for_a_mass_without_a_stain(tmp_path):
+    names = [name.split(":")[0] for name in CHANNELS]
+    rows = [["", *names], *([names[n], *SPILL[n]] for n in (5, 0, 1, 3))]
+    (tmp_path / "sm.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    np.testing.assert_array_equal(from_table(tmp_path / "sm.csv").matrix, SPILL)
+
+
+def test_a_stain_that_the_sample_lacks_is_not_taken_for_its_neighbour(tmp_path):
+    columns = {name: CELLS[:, n] + 1 for n, name in enumerate(CHANNELS) if n != 1}
+    bright = measured(tmp_path / "pool.fcs", 5 * stains([1, 3, 4]))
+    controls = [Control(file=bright, kind="single_stain_pool")]
+    plan = plan_alone(Request(file=float_file(tmp_path / "a.fcs", columns), controls=controls))
+    assert "No control shows 'CD3', 'CD8'" in plan.notes[0]
 
 
 def test_counts_without_the_spill_are_not_compensated_again(tmp_path):

@@ -13,7 +13,7 @@ from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.numbers import find_numbers, is_number, split_name, to_number
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.cleaning.signals import median, quantile
-from cytovi_workflow.ingest.detectors import bare
+from cytovi_workflow.ingest.detectors import bare, mass
 from cytovi_workflow.ingest.request import MATRIX_KEYWORDS
 from cytovi_workflow.sheets.reading import read_grids
 
@@ -107,7 +107,12 @@ def from_table(path: Path) -> Spillover:
         matrix = np.array([list(map(to_number, columns[n])) for n in numeric]).T
     except ValueError as error:
         raise WorkflowError(f"{path} has a cell that is not a number: {error}") from None
-    if len(rows) != len(names):
+    # CATALYST writes no row for a mass without a stain.
+    if all(map(mass, names)) and set(stained := columns[0]) < set(names):
+        unstained = [n for n, name in enumerate(names) if name not in stained]
+        matrix = np.vstack([matrix, matrix.max() * np.eye(len(names))[unstained]])
+        columns = {0: (*stained, *(names[n] for n in unstained))}
+    if len(matrix) != len(names):
         raise WorkflowError(
             f"{path} is not a square matrix: it has {len(rows)} rows and {len(names)} full columns."
         )

@@ -78,7 +78,9 @@ def beads(cleaner: Cleaner, rules: Rules) -> None:
             _, bound = viability.live_and_bound(signal, least_share=0.15)
             cleaner.remove("beads", signal > bound, signal, "bead dye, arcsinh", (-2, 8))
         return
-    if (signal := bead_likeness(cleaner.values, file.channels)) is not None:
+    if (
+        signal := bead_likeness(cleaner.values, file.channels, file.plan.normalisation)
+    ) is not None:
         signal = np.arcsinh(10 * signal[cleaner.rows])
         axis = "weakest bead metal, arcsinh of tenths of the bound"
         cleaner.remove("beads", signal > np.arcsinh(10), signal, axis, (0, 6))

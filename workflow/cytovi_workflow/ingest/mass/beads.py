@@ -74,18 +74,23 @@ def single_beads(values: np.ndarray, channels: Sequence[Channel], kind: str) -> 
     return Beads(rows[is_bead][is_even], levels[is_even])
 
 
-def bead_likeness(values: np.ndarray, channels: Sequence[Channel]) -> np.ndarray | None:
+def bead_likeness(
+    values: np.ndarray, channels: Sequence[Channel], plan: Normalisation
+) -> np.ndarray | None:
     """Each event's weakest bead metal, over the least that a bead has, alone or with a cell."""
     possible, bounds = dict(kinds(channels)), {}
     for kind, metals in possible.items():
         if len(rows := single_beads(values, channels, kind).rows) >= FEWEST_TO_REMOVE:
-            weakest = values[rows][:, [channel.column for channel in metals]].min(1)
-            share = 0.25 if _has_spare_cerium(metals) else 0.5
-            bounds[kind] = max(share * float(np.median(weakest)), LEAST_COUNTS)
-    # A gate on DNA leaves the beads that came with a cell. Only cerium then gives them away.
-    with_cerium = [kind for kind in possible if CERIUM in (c.mass for c in possible[kind])]
-    if not bounds and with_cerium:
-        bounds[max(with_cerium, key=lambda kind: min(len(possible[kind]), 4))] = 2 * LEAST_COUNTS
+            weakest = np.median(values[rows][:, [channel.column for channel in metals]].min(1))
+        elif kind == plan.beads and plan.level:  # A pool's single beads are in no sample.
+            weakest = plan.level * min(STANDARDS[kind].values())
+        else:
+            continue
+        bounds[kind] = max(weakest / (4 if _has_spare_cerium(metals) else 2), LEAST_COUNTS)
+    if not bounds:  # A gate on DNA leaves the beads that came with a cell. Cerium gives them away.
+        with_cerium = [kind for kind in possible if CERIUM in (c.mass for c in possible[kind])]
+        seen = {kind: min(len(possible[kind]), 4) for kind in with_cerium}
+        bounds = {kind: 2 * LEAST_COUNTS for kind in seen if seen[kind] == max(seen.values())}
     signals = [
         reduce(np.minimum, (values[:, channel.column] for channel in possible[kind])) / bound
         for kind, bound in bounds.items()

@@ -25,6 +25,7 @@ LEAST_COUNTS = 50
 MOST_SPILL = 0.2
 """An event with more than this in a second channel is two beads."""
 FURTHEST_ISOTOPE, OXIDE = 10, 16
+LANTHANIDES = set(range(139, 177))
 LEAST_SPILL = 0.0005
 MASSES = re.compile(r"(?<!\d)(89|[12]\d\d)(?:\s*[-\u2013]\s*([12]\d\d))?(?!\d)")
 Known = dict[str, tuple[Matrix | None, list[str]]]
@@ -44,8 +45,12 @@ def _single_stains(control: Control, masses: Sequence[int]) -> Stains | None:
         )
     has = [own in columns for own in masses]
     events = np.zeros((min(source.n_events, MOST_EVENTS), len(masses)))
-    events[:, has] = source.read(0, len(events))[:, [columns[m] for m in masses if m in columns]]
-    events = events[np.isfinite(events).all(1)].clip(0)
+    values = source.read(0, len(events))
+    events[:, has] = values[:, [columns[own] for own in masses if own in columns]]
+    # The spill of a stain that the sample lacks would pass for a dim stain of its neighbour.
+    lacking = values[:, [n for own, n in columns.items() if own in LANTHANIDES - set(masses)]]
+    is_ours = lacking.max(1, initial=0) <= events.max(1)
+    events = events[is_ours & np.isfinite(events).all(1)].clip(0)
     second, first = np.sort(np.pad(events, ((0, 0), (1, 0))))[:, -2:].T
     is_single = (first > LEAST_COUNTS) & (second < MOST_SPILL * first)
     if 2 * is_single.sum() < np.sum(first > LEAST_COUNTS):
@@ -73,7 +78,9 @@ def _as_labelled(control: Control, stains: Stains, channels: dict[int, Channel])
     if control.kind == "single_stain_pool":
         return stains
     # Beads may carry any antibody with the right metal, so a listed metal outweighs the name.
-    meant = _listed(control) or {c.mass for c in select(list(channels.values()), control.marker)}
+    meant = _listed(control) or {
+        c.mass or 0 for c in select(list(channels.values()), control.marker)
+    }
     if (found := max(stains, key=lambda own: len(stains[own]))) not in meant:
         raise WorkflowError(
             f"The control {control.name} is listed as "
