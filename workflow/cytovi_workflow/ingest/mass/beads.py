@@ -95,6 +95,8 @@ def bead_likeness(
         reduce(np.minimum, (values[:, channel.column] for channel in possible[kind])) / bound
         for kind, bound in bounds.items()
     ]
+    # Without other sign of beads, a handful of such events may as well be cells.
+    signals = [own for own in signals if plan.beads or np.sum(own > 1) >= FEWEST_TO_REMOVE]
     return np.nan_to_num(reduce(np.maximum, signals), posinf=0, neginf=0) if signals else None
 
 
