@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,19 +116,35 @@ def balanced_draws(
     ]
 
     def draw(number: int) -> tuple[Events, np.ndarray]:
-        events, (drawn, own_seed) = mapped_events(paths[number]), uniform[number]
+        drawn, own_seed = uniform[number]
         if sizes[number] <= cap:
-            return events, np.zeros(len(drawn), bool)
+            return read_events(paths[number]), np.zeros(len(drawn), bool)
+        events = mapped_events(paths[number])
         rows = _with_rare_rows(events, drawn, shared, own_seed)
         return events.take(rows), ~np.isin(rows, drawn)
 
     return in_processes(draw, range(len(paths)), workers)
 
 
-def _cell_names(samples: list[str], events: list[np.ndarray]) -> list[str]:
-    return [
-        f"{name}:{row}" for name, rows in zip(samples, events, strict=True) for row in rows.tolist()
-    ]
+def _labels(samples: Sequence[Events]) -> pd.Categorical:
+    names = sorted({name for events in samples for name in events.label_names})
+    place = {name: code for code, name in enumerate(names)}
+    codes = [np.array([*map(place.get, own.label_names), -1])[own.label_codes] for own in samples]
+    return pd.Categorical.from_codes(
+        np.concatenate(codes), pd.Index(names, object)
+    ).remove_unused_categories()
+
+
+def _obs(samples: Sequence[Events], is_rare: np.ndarray, described: pd.DataFrame) -> pd.DataFrame:
+    """`described` has a row for each sample."""
+    columns: dict[Hashable, Any] = {keys.EVENT: np.concatenate([own.event for own in samples])}
+    if len((labels := _labels(samples)).categories):
+        columns[keys.LABEL] = labels
+    columns[keys.TOP_UP] = is_rare
+    sample = np.repeat(np.arange(len(samples)), [len(own.event) for own in samples])
+    columns |= {name: pd.Categorical(cells).take(sample) for name, cells in described.items()}
+    named = zip(described[keys.SAMPLE], samples, strict=True)
+    return pd.DataFrame(columns, [f"{name}:{n}" for name, own in named for n in own.event.tolist()])
 
 
 def draw_subsample(
@@ -149,20 +166,12 @@ def draw_subsample(
     shared = [name for name, kept in zip(markers, backbone, strict=True) if kept]
 
     sizes = [header.n_events for header in headers]
-    values, events, labels, is_rare = [], [], [], []
-    label_names: dict[str, int] = {}
-    for own, rare in balanced_draws(paths, sizes, shared, len(markers), total, seed, workers):
-        codes = [label_names.setdefault(name, len(label_names)) for name in own.label_names]
-        values.append(widen(own, markers))
-        events.append(own.event)
-        labels.append(np.array([*codes, -1], np.int32)[own.label_codes])
-        is_rare.append(rare)
-    label = pd.Categorical.from_codes(np.concatenate(labels), pd.Index(label_names, dtype=object))
-    label = label.remove_unused_categories()
-    columns = {keys.EVENT: np.concatenate(events)}
-    if len(label.categories):
-        columns[keys.LABEL] = label.reorder_categories(sorted(label.categories))
-    columns[keys.TOP_UP] = np.concatenate(is_rare)
+    draws = balanced_draws(paths, sizes, shared, len(markers), total, seed, workers)
+    samples, is_rare = zip(*draws, strict=True)
+    ends = np.cumsum([len(own.event) for own in samples])
+    values = np.empty((ends[-1], len(markers)), np.float32)
+    for own, part in zip(samples, np.split(values, ends[:-1]), strict=True):
+        part[:] = widen(own, markers)
 
     described = []
     transforms: dict[str, dict[str, object]] = {}
@@ -171,13 +180,9 @@ def draw_subsample(
         described.append(member.covariates | place | {keys.TECHNOLOGY: header.technology})
         names = [markers[column] for column in columns_of(header, markers)]
         transforms.setdefault(panel, {}).update(zip(names, header.transforms, strict=True))
-    sample = np.repeat(np.arange(len(members)), list(map(len, events)))
-    for name, cells in pd.DataFrame(described).items():
-        columns[name] = pd.Categorical(cells).take(sample)
-    index = _cell_names([member.name for member in members], events)
     return AnnData(
-        np.concatenate(values),
-        obs=pd.DataFrame(columns, index),
+        values,
+        obs=_obs(samples, np.concatenate(is_rare), pd.DataFrame(described)),
         var=pd.DataFrame({keys.BACKBONE: backbone}, index=markers),
         uns={"transforms": json.dumps(transforms)},
     )
