@@ -12,6 +12,8 @@ import pandas as pd
 from anndata import AnnData
 
 from cytovi_workflow.core import keys
+from cytovi_workflow.core.neighbours import rows_by_code
+from cytovi_workflow.populations.arrays import row_medians
 from cytovi_workflow.populations.describing import brightness, cluster_names, cluster_words
 from cytovi_workflow.populations.gating import Gating
 from cytovi_workflow.sheets.reading import read_sheet
@@ -39,8 +41,12 @@ def in_order(table: pd.DataFrame) -> pd.DataFrame:
 
 def catalogue_of(cells: AnnData, about: pd.DataFrame, gating: Gating) -> pd.DataFrame:
     """`about` has a row per cluster, with at least its `cell_type` and `lineage`."""
-    obs, clusters = cells.obs, cells.obs[keys.CLUSTER].astype(str)
-    medians = cells.to_df(keys.CORRECTED)[gating.markers].groupby(clusters).median()
+    obs, clusters, values = cells.obs, cells.obs[keys.CLUSTER], cells.layers[keys.CORRECTED]
+    numbers = clusters.cat.categories
+    by_number = {
+        numbers[code]: row_medians(values[rows].T) for code, rows in rows_by_code(clusters.array.codes)
+    }
+    medians = pd.DataFrame.from_dict(by_number, "index", columns=cells.var_names)
     words = cluster_words(brightness(medians, gating).loc[about.index], about[keys.CELL_TYPE])
     names = about.reindex(columns=NAMES)[keys.CLUSTER_NAME]
     names = names.where(names.notna(), cluster_names(about[keys.CELL_TYPE], words))
@@ -48,7 +54,7 @@ def catalogue_of(cells: AnnData, about: pd.DataFrame, gating: Gating) -> pd.Data
         **{keys.CLUSTER_NAME: names, MARKERS: words},
         percent=100 * clusters[~obs[keys.TOP_UP]].value_counts(normalize=True),
         confidence=obs.get(keys.TYPE_CONFIDENCE, obs.get(keys.LABEL_CONFIDENCE))
-        .groupby(clusters)
+        .groupby(clusters, observed=True)
         .mean(),
         **{CLUSTERING: clustering_id(obs)},
     )
