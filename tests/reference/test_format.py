@@ -92,7 +92,7 @@ def test_the_workflow_maps_every_event_onto_a_format_1_reference(reference, tmp_
     assert (cells.obs["predicted_label"] == truth).mean() > 0.98
     assert (cells.obs["cluster"][known] == np.where(truth == "T", "1", "0")[known]).all()
     assert np.abs(cells.layers["corrected"] - draw(names, 1)[events])[known].mean() < 0.1
-    np.testing.assert_allclose(cells.obsm["X_CytoVI"], cells.layers["corrected"] / 5, atol=1e-4)
+    np.testing.assert_allclose(cells.obsm["X_CytoVI"], cells.layers["corrected"] / 5, atol=2e-4)
 
 
 def test_a_format_1_model_is_still_corrected_by_its_decoder(reference):

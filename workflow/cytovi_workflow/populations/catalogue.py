@@ -44,7 +44,8 @@ def catalogue_of(cells: AnnData, about: pd.DataFrame, gating: Gating) -> pd.Data
     obs, clusters, values = cells.obs, cells.obs[keys.CLUSTER], cells.layers[keys.CORRECTED]
     numbers = clusters.cat.categories
     by_number = {
-        numbers[code]: row_medians(values[rows].T) for code, rows in rows_by_code(clusters.array.codes)
+        numbers[code]: row_medians(values[rows].T)
+        for code, rows in rows_by_code(clusters.array.codes)
     }
     medians = pd.DataFrame.from_dict(by_number, "index", columns=cells.var_names)
     words = cluster_words(brightness(medians, gating).loc[about.index], about[keys.CELL_TYPE])
