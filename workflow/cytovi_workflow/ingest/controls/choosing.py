@@ -140,7 +140,8 @@ def _make(controls: list[Control], file: PlannedFile, channels: list[Channel], u
         matrix = estimating.unmixing_matrix(dyes, blanks, detectors)
         doubts += _doubts([*faults.alike_dyes(matrix), *faults.wrong_colours(dyes, detectors)])
         doubts += _doubts(_name_surrogates(matrix, _raw(file.source, detectors)))
-        doubts += ["Without unstained cells, no autofluorescence was removed."] * (not has_cells)
+        no_glow = Fault("Without unstained cells, no autofluorescence was removed.", True)
+        doubts += _doubts(faults.glowing_positives(dyes, matrix) if has_cells else [no_glow])
     else:
         doubts += _doubts(faults.wrong_detectors(dyes, detectors))
         header = _from_header(file.source, detectors)

@@ -180,12 +180,24 @@ def second_dyes(dyes: Sequence[Dye], blanks: Sequence[Measured], matrix: Matrix)
         glow = autofluorescence(signal)
         along = signal @ glow / np.linalg.norm(glow)
         across = np.sqrt((np.sum(signal**2, 1) - along**2).clip(0))
-        if np.quantile(across / (np.abs(along) + 3 * np.median(across) + 1e-9), 0.97) > 0.3:
+        noise = np.median(across) + 1e-9
+        if np.quantile((across - noise) / (np.abs(along) + 3 * noise), 0.97) > 0.2:
             yield Fault(
                 f"The unstained control {blank.control.name} holds more than one spectrum: it may "
                 "be stained, or have several kinds of autofluorescence.",
                 True,
             )
+
+
+def glowing_positives(dyes: Sequence[Dye], matrix: Matrix) -> Iterator[Fault]:
+    """Dead cells take up any antibody, and change a tandem dye's spectrum."""
+    means = np.array([dye.stain.positives.mean(0) for dye in dyes]) @ matrix.inverse
+    if len(rows := np.flatnonzero(means[:, -1] > np.diag(means) / 2)):
+        yield Fault(
+            f"The controls {some(dyes[row].control.name for row in rows)} are hardly brighter than "
+            "their autofluorescence, so their spectra are uncertain. Beads would be surer.",
+            True,
+        )
 
 
 def unlisted(controls: Sequence[Control]) -> Iterator[Fault]:

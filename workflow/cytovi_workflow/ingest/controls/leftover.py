@@ -13,7 +13,7 @@ FEWEST_EVENTS = 500
 SMALLEST, LARGEST = 0.01, 0.6
 """Shares of the bright marker. Two stains of one protein complex come close to 1."""
 WIDEST_DIAGONAL = 0.2
-LEVELS = np.array([0.03, 0.1, 0.25, 0.4, 0.5, 0.75])
+LEVELS = np.array([0.03, 0.1, 0.25, 0.4, 0.5])
 
 
 class Leftover(NamedTuple):
@@ -26,6 +26,21 @@ class Leftover(NamedTuple):
 def _levels(values: np.ndarray) -> np.ndarray:
     """By level, source and target, from sources by targets by events."""
     return np.moveaxis(np.sort(values)[..., (LEVELS * values.shape[-1]).astype(int)], -1, 0)
+
+
+def _width(levels: np.ndarray) -> np.ndarray:
+    """About the negatives' standard deviation, even if they are under a quarter of the events."""
+    return np.minimum((levels[2] - levels[0]) / 1.2, (levels[1] - levels[0]) / 0.4) + 1e-9
+
+
+def _diagonal(bright: np.ndarray, half: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The lower edge's slope and relative width: infinite, unless half as bright cells share it."""
+    own = np.arange(len(start))
+    ratio, half_ratio = (
+        _levels((cells - start[..., None]) / cells[own, own, None]) for cells in (bright, half)
+    )
+    is_straight = np.abs(half_ratio[2] - ratio[2]) < 0.25 * ratio[2]
+    return ratio[2], np.where(is_straight, (ratio[3] - ratio[1]) / ratio[2], np.inf)
 
 
 def find_leftovers(values: np.ndarray) -> list[Leftover]:
@@ -46,23 +61,24 @@ def find_leftovers(values: np.ndarray) -> list[Leftover]:
     )
     high, middle, low = map(_levels, (bright, half, dim))
     signal, halved = high[4, own, own, None], middle[4, own, own, None]
-    noise = (low[2] - low[0]) / 1.2 + 1e-9
+    overall = _width(ranked[:, (LEVELS * n_events).astype(int)].T)
+    noise = np.minimum(_width(low), overall)
+    base = np.minimum(low[2], low[1] + noise)
     with np.errstate(divide="ignore", invalid="ignore"):
-        floor = np.minimum(low[2], 0)
-        drop, error = floor - high[4], (high[5] - high[2]) / np.sqrt(size)
+        floor = np.minimum(base, 0)
+        drop, error = floor - high[4], 2 * (high[4] - high[2]) / np.sqrt(size)
         sinks = (drop > 3 * noise) & (drop > 5 * error) & (floor - middle[4] < 0.8 * drop)
 
-        base = low[2][..., None]
-        ratio, half_ratio = (
-            _levels((cells - base) / cells[own, own, None]) for cells in (bright, half)
+        # The line starts at the dim cells' level, or at zero where those are mostly positive.
+        (slope, width), (from_zero, zero_width) = (
+            _diagonal(bright, half, start) for start in (base, floor)
         )
-        width = (ratio[3] - ratio[1]) / ratio[2]
-        rises = (high[2] - low[2] > 5 * noise) & (width < WIDEST_DIAGONAL) & (halved < 0.6 * signal)
-        rises &= np.abs(half_ratio[2] / ratio[2] - 1) < 0.25
-        share = np.where(sinks, -drop / signal, ratio[2])
+        slope, width = np.where(width < zero_width, [slope, width], [from_zero, zero_width])
+        rises = (high[2] - base > 5 * noise) & (width < WIDEST_DIAGONAL) & (halved < 0.6 * signal)
+        share = np.where(sinks, -drop / signal, slope)
         evidence = np.where(sinks, drop / error, 1 / width)
     is_found = (sinks | rises) & (np.abs(share) > SMALLEST) & (share < LARGEST)
-    is_found &= signal > 10 * (ranked[:, [n_events // 4]] - ranked[:, [n_events // 33]]) / 1.2
+    is_found &= signal > 10 * overall[:, None]
     is_found[own, own] = False
     best = np.where(is_found, evidence, 0).argmax(0)
     return [

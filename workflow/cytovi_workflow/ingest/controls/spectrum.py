@@ -136,7 +136,7 @@ def autofluorescence(signal: np.ndarray) -> np.ndarray:
 
 def without_glow(spectrum: np.ndarray, glow: np.ndarray) -> np.ndarray:
     """A dye leaves some detectors dark: what is left in those is autofluorescence."""
-    seen = glow > np.median(glow)
+    seen = glow > 0.15 * glow.max()
     return spectrum - glow * np.quantile(spectrum[seen] / glow[seen], 0.1)
 
 

@@ -69,7 +69,7 @@ def _draw_matrix(section: Section, matrix: Matrix, which: str) -> None:
         "The noise that the dye of each row adds to the marker of each column: the added standard "
         "deviation, over the square root of the dye's signal."
     )
-    draw("spreading", spreading, "spreading", np.ceil(spreading.max(axis=None)) or 1, caption)
+    draw("spreading", spreading, "spreading", np.ceil(np.quantile(spreading, 0.99)) or 1, caption)
 
 
 def _pairs_figure(cells: dict[tuple[str, str], pd.DataFrame]) -> Figure:
