@@ -75,6 +75,7 @@ def find_leftovers(values: np.ndarray) -> list[Leftover]:
         )
         slope, width = np.where(width < zero_width, [slope, width], [from_zero, zero_width])
         rises = (high[2] - base > 5 * noise) & (width < WIDEST_DIAGONAL) & (halved < 0.6 * signal)
+        rises &= n_events >= 2 * FEWEST_EVENTS  # Among fewer, biology can look as tight.
         share = np.where(sinks, -drop / signal, slope)
         evidence = np.where(sinks, drop / error, 1 / width)
     is_found = (sinks | rises) & (np.abs(share) > SMALLEST) & (share < LARGEST)
