@@ -1,9 +1,14 @@
-"""CPU seconds that each of the launcher's shortcuts saves a job: `launch_speed.py [STEP...]`."""
+"""CPU seconds that each of the launcher's shortcuts saves a job: `launch_speed.py [STEP...]`.
+
+The last line is what a local run saves by importing its default steps in one process.
+"""
 
 import resource
 import statistics
 import subprocess
 import sys
+
+from cytovi_workflow.pipeline.forking import SHARED_STEPS
 
 LOAD = "import cytovi_workflow.pipeline.steps.{step}"
 PAUSED = "from cytovi_workflow.pipeline.launch import import_step; import_step('{step}')"
@@ -34,3 +39,7 @@ if __name__ == "__main__":
             *(f"{statistics.median(times):.2f}" for times in zip(*rounds, strict=True)),
             sep="\t",
         )
+    imports = [PAUSED.format(step=step) for step in SHARED_STEPS]
+    apart = sum(cpu_seconds(code + LEAVE) for code in imports)
+    together = cpu_seconds("; ".join(imports) + LEAVE)
+    print(f"{len(imports)} steps: {apart:.1f} s in a process each, {together:.1f} s in one")

@@ -140,6 +140,7 @@ def describe_process(threads: int) -> str:
     ]
     return (
         f"Done on {platform.node()}. Threads: {threads}. Peak memory: {peak_megabytes():.0f} MB. "
+        f"CPU time: {sum(os.times()[:4]):.1f} s. "
         f"Python {platform.python_version()} ({sys.prefix}), {', '.join(versions)}."
     )
 

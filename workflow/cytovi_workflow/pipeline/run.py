@@ -1,6 +1,7 @@
 """One run of Snakemake, as the rules see it."""
 
 import atexit
+import gc
 import os
 import sys
 import time
@@ -63,6 +64,8 @@ class Run:
         if self.server:
             # While Snakemake works out what is due: what first runs and reruns begin with.
             self.server.preload(["ingest", "compare"])
+        # Or the collector would walk through Snakemake's own modules again and again.
+        gc.freeze()
         if workflow.is_main_process:
             recovery.release_stale_lock()
         self.config = settings_of(config, workflow.configfiles, workflow.config_settings.config)
