@@ -30,15 +30,21 @@ def demo_on_slurm(tmp_path_factory):
         command = [*login, f"--wdns={folder}", SNAKEMAKE, "--profile", "slurm"]
         run_command(command, timeout=1500)
         again = run_command(command, timeout=300)
-        return folder, accounts(login), again.stdout
+        partly = run_command([*command, "--dry-run", "--forcerun", "annotate", "qc"])
+        return folder, accounts(login), again.stdout + partly.stdout
 
 
 def test_the_demo_completes_and_a_second_run_does_nothing(demo_on_slurm):
-    folder, jobs, second_run = demo_on_slurm
+    folder, jobs, later_runs = demo_on_slurm
     assert (folder / "results/report.html").is_file()
     assert len(list(folder.glob("results/samples/*.h5ad"))) == 24
     assert {job["State"] for job in jobs} == {"COMPLETED"}
-    assert "Nothing to be done" in second_run
+    assert "Nothing to be done" in later_runs
+
+
+def test_a_rerun_of_a_part_is_one_submission(demo_on_slurm):
+    *_, later_runs = demo_on_slurm
+    assert later_runs.count("Group job") == 1 and "rule report:" in later_runs
 
 
 def test_five_submissions_at_most_of_which_only_training_gets_a_gpu(demo_on_slurm):

@@ -74,6 +74,12 @@ def test_the_recipes_wait_five_times_at_most(tmp_path, recipe):
     assert plan.path <= 5 and plan.alone == ["all"]
 
 
+def test_mapping_waits_twice_and_needs_no_gpu(tmp_path, demo):
+    options = ["--configfile", "config/reference.yaml"]
+    plan = DryRun(clone(tmp_path), *options, "--config", f"reference={demo}/results/reference")
+    assert (plan.path, plan.alone, plan.with_gpu) == (2, ["all"], [])
+
+
 def test_a_module_with_one_panel_beside_another_rule_and_for_older_gpus(tmp_path):
     write_small_cohort(tmp_path)
     (tmp_path / "Snakefile").write_text(f"""
@@ -90,7 +96,7 @@ use rule * from cyto as cyto_*
 
 print("environment of train:", rules.cyto_train.rule.conda_env)
 """)
-    plan = DryRun(tmp_path, "--default-resources", "gpu_environment=older")
+    plan = DryRun(tmp_path, "mine", "--default-resources", "gpu_environment=older")
     assert (plan.path, plan.alone, plan.with_gpu) == (3, ["mine"], [["cyto_train"]])
     assert "environment of train: ../../envs/model-older-gpus.yaml" in plan.text
 

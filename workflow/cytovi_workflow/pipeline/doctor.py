@@ -41,11 +41,9 @@ class Check(NamedTuple):
     """Only of a check that failed."""
 
     def __str__(self) -> str:
-        return (
-            f"FAILED  {self.finding}\n        {self.remedy}"
-            if self.remedy
-            else f"ok      {self.finding}"
-        )
+        if self.remedy:
+            return f"FAILED  {self.finding}\n        {self.remedy}"
+        return f"ok      {self.finding}"
 
 
 def check_install(uses_conda: bool) -> Iterator[Check]:
@@ -95,10 +93,9 @@ def check_partitions(site: Mapping[str, str], sinfo: str) -> Iterator[Check]:
     yield (check := placed("gpu_partition", names, "with a GPU", with_gpus))
     types = sorted({kind for name in names.split(",") for kind in cards.get(name, ()) if kind})
     if not check.remedy and (kind := site.get("gpu_type")) and kind not in types:
-        remedy = "Remove gpu_type from the profile" + f", or set it to one of {some(types)}" * bool(
-            types
-        )
-        yield Check(f"The partition {names} has no GPU of the type '{kind}'.", f"{remedy}.")
+        others = f", or set it to one of {some(types)}" if types else ""
+        remedy = f"Remove gpu_type from the profile{others}."
+        yield Check(f"The partition {names} has no GPU of the type '{kind}'.", remedy)
 
 
 def check_account(site: Mapping[str, str]) -> Iterator[Check]:
