@@ -66,13 +66,13 @@ def measure(donors: int, events: int, folder: Path) -> dict[str, float]:
     timed(cw.pl.drift, mapped)
     timed(cw.pl.on_reference, mapped, folder / "reference")
     types = cells.obs["cell_type"].value_counts().index
-<<<<<<< Updated upstream
     readouts = timed(
-        cw.tl.clinical, cells, population=types[0], ratio=("CD4", "CD8"), outcome=GROUPS
+        cw.tl.clinical,
+        cells,
+        population=types[0],
+        ratio=("CD4", "CD8"),
+        outcome={"column": "condition", "positive": "case"},
     )
-=======
-    readouts = timed(cw.tl.clinical, cells, population=types[0], ratio=("CD4", "CD8"), outcome={"column": "condition", "positive": "case"})
->>>>>>> Stashed changes
     for draw in (cw.pl.shares, cw.pl.share_and_ratio, cw.pl.tree):
         timed(draw, readouts)
     # One file stands in for CITE-seq cells, and its markers for their genes.
