@@ -39,5 +39,5 @@ def wait_for(condition, process):
     """Fails, rather than hangs, if the run that should bring it about ends first."""
     while not (found := condition()):
         assert process.poll() is None, "the run ended too soon"
-        time.sleep(0.02)
+        time.sleep(0.004)
     return found

@@ -11,11 +11,11 @@ from pydantic import validate_call
 
 from cytovi_workflow.config.root import load_config
 from cytovi_workflow.core.errors import WorkflowError
-from cytovi_workflow.core.workers import in_processes
 from cytovi_workflow.formats import source
 from cytovi_workflow.formats.store import read_events
 from cytovi_workflow.ingest.plan import CohortPlan
 from cytovi_workflow.ingest.planning.cohort import plan_cohort
+from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.pipeline import event_stores
 from cytovi_workflow.pipeline.cohort_inputs import CohortInputs
 from cytovi_workflow.pipeline.steps import ingest
@@ -47,8 +47,8 @@ def stores():
 def ingested(names, threads=1, code="", **config):
     """The samples whose stores were written."""
     inputs, before, share = inputs_of(names, **config), stores(), SimpleNamespace(share="1")
-    inputs.stores.tidy(set())
     (receipt := Path(inputs.stores.receipt("1"))).parent.mkdir(parents=True, exist_ok=True)
+    inputs.stores.tidy({receipt: False})
     validate_call(ingest.run)(inputs.tasks(share), inputs.plans(share), code, receipt, threads)
     return "".join(sorted(name for name, time in stores().items() if time != before.get(name)))
 
@@ -74,7 +74,9 @@ def test_a_receipt_is_withdrawn_with_a_store_and_a_forced_job_reads_again(folder
     assert inputs_of("ab") and list(json.loads(receipt.read_text())) == ["a.h5", "b.h5"]
     Path("work/events/a.h5").unlink()
     assert inputs_of("ab") and not receipt.exists()
-    inputs_of("ab").stores.tidy({receipt})
+    inputs_of("a").stores.tidy({Path("work/preflight.txt"): True})
+    assert list(stores()) == ["b"]
+    inputs_of("ab").stores.tidy({receipt: True})
     assert not stores()
 
 
@@ -94,10 +96,16 @@ def test_workers_give_the_same_events_and_a_failing_file_spares_the_others(folde
         assert ours.header == events.header and (ours.values == events.values).all()
 
 
-def test_a_killed_worker_is_an_error():
-    assert list(in_processes(lambda n: n * n, range(5), 2)) == [0, 1, 4, 9, 16]
-    with pytest.raises(WorkflowError, match="lack of memory"):
-        list(in_processes(os._exit, [1, 1], 2))
+def test_a_killed_worker_is_an_error_and_loses_only_unfinished_files(folder, monkeypatch):
+    def killed_at_d(request, *arguments, last_pool):
+        return os._exit(1) if request.file == "d.fcs" else ingest_sample(request, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(WorkflowError, match="lack of memory"):
+        patch.setattr(ingest, "ingest_sample", killed_at_d)
+        ingested("abcd", threads=2)
+    finished = set(stores()) & set("abcd")
+    assert len(finished) >= 2 and set(ingested("abcd")) == set("abcd") - finished
+    assert set(stores()) == set("abcd")
 
 
 @pytest.mark.parametrize("seed", range(10))

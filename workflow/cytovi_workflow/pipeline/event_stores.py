@@ -6,7 +6,7 @@ receipts among its inputs, and the stores' paths among its settings.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from cytovi_workflow.sheets.samples import Sample
@@ -65,12 +65,17 @@ class EventStores:
             if not is_true and receipt.exists():
                 receipt.unlink()
 
-    def tidy(self, forced: Collection[Path]) -> None:
-        """Remove what no sample owns, and the stores behind receipts that the user forces."""
+    def tidy(self, due: Mapping[Path, bool]) -> None:
+        """Remove what no sample owns, and the stores of jobs that the user forces to run.
+
+        `due` has the run's outputs, and whether each is forced. A run without ingest only looks.
+        """
+        if not any(Path(receipt) in due for receipt in self.receipts):
+            return
         kept = {
             Path(self.path(sample))
             for share, samples in self.shares.items()
-            if Path(self.receipt(share)) not in forced
+            if not due.get(Path(self.receipt(share)))
             for sample in samples
         }
         for store in set(Path(self.work, "events").glob("*.h5")) - kept:

@@ -174,8 +174,9 @@ class Run:
         logs = [Path(log).absolute() for log in self._due_logs()]
         atexit.register(recovery.tell_of_unused_gpu, logs, self.started)
         dag = self.workflow.dag
-        forced = (job for job in dag.needrun_jobs() if dag.reason(job).forced)
-        stores.tidy({Path(path) for job in forced for path in job.output})
+        stores.tidy(
+            {Path(p): dag.reason(job).forced for job in dag.needrun_jobs() for p in job.output}
+        )
         if removed := folder.prepare(self._outlook(targets, stores.paths)):
             self.tell(f"Removed results that are no longer made: {some(removed)}.")
         if notice := _notice(folder):

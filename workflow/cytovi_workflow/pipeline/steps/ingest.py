@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 WORKERS_MB = 1700
 """What the workers may hold together. One alone takes what its file needs."""
 WORKER_MB, MB_PER_FILE_MB = 100, 3
+MOST_FAILURES = 10
 
 
 class Task(BaseModel):
@@ -52,9 +53,8 @@ def _stamp(task: Task, code: str) -> str:
 
 def ingest_file(tasks: list[Task], has_spare_core: bool = False) -> None:
     """Store the samples of one file. Each store appears whole, or not at all."""
-    file = tasks[0].request.file
     with ThreadPoolExecutor(1) as beside:
-        sha256 = beside.submit(checksum, file)
+        sha256 = beside.submit(checksum, tasks[0].request.file)
         if not has_spare_core:
             sha256.result()
         _store(tasks, sha256)
@@ -132,6 +132,9 @@ def run(
         for workers, files in by_workers.items():
             work = partial(_failure, has_spare_core=min(workers, len(files)) < threads)
             failures += filter(None, in_processes(work, files, workers))
+    if rest := failures[MOST_FAILURES:]:
+        log.warning("%s", "\n".join(rest))
+        failures[MOST_FAILURES:] = [f"{len(rest)} more files failed: the job's log names them."]
     if failures:
         raise WorkflowError("\n".join(failures))
     receipt.write_text(json.dumps({task.store.name: task.stamp for task in tasks}))
