@@ -1,6 +1,7 @@
 """What can be wrong with controls. Each fault names its file; a doubt does not stop the run."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -122,27 +123,30 @@ def wrong_detectors(dyes: Sequence[Dye], detectors: list[str]) -> Iterator[Fault
 
 def wrong_colours(dyes: Sequence[Dye], detectors: list[str]) -> Iterator[Fault]:
     """Spectra that do not fit their fluorochromes: by laser, or by their order on one."""
-    lasers, placed = np.array(list(map(laser_of, detectors))), []
+    lasers, peaks = np.array(list(map(laser_of, detectors))), defaultdict(list)
     for dye in dyes:
         spectrum, control = dye.stain.spectrum / dye.stain.spectrum.max(), dye.control
         called = control.fluorochrome or read_name(tube_name(dye.measured.source)).fluorochrome
         exciting, wavelength = emission(called)
-        laser = next((laser for laser in exciting if laser in lasers), None)
+        laser = next((laser for laser in exciting if np.sum(lasers == laser) > 3), None)
         lit = spectrum * (lasers == laser)
-        if (laser and lit.max() < 0.3) or spectrum[dye.peak] < 0.6:
+        if (laser and lit.max() < 0.2) or spectrum[dye.peak] < 0.6:
             yield Fault(
                 f"The control {control.name} looks mislabelled: it peaks in "
                 f"{detectors[spectrum.argmax()]}, which does not fit {control.channel or called}."
             )
         elif laser:
-            placed.append((laser, wavelength, int(lit.argmax()), f"{control.name} ({called})"))
-    for (laser, bluer, first, one), (same, redder, second, other) in combinations(
-        sorted(placed), 2
-    ):
-        if laser == same and redder - bluer > FURTHEST_OUT_OF_ORDER and first > second:
+            peaks[laser].append((wavelength, int(lit.argmax()), f"{control.name} ({called})"))
+    for placed in peaks.values():
+        crossed = [
+            (redder - bluer, one, other, detectors[first], detectors[second])
+            for (bluer, first, one), (redder, second, other) in combinations(sorted(placed), 2)
+            if redder - bluer > FURTHEST_OUT_OF_ORDER and first > second
+        ]
+        for _, one, other, first_peak, second_peak in sorted(crossed)[-1:]:
             yield Fault(
-                f"The control {one} or {other} looks mislabelled: they peak in "
-                f"{detectors[first]} and {detectors[second]}, which is the wrong way round."
+                f"The control {one} or {other} looks mislabelled: they peak in {first_peak} and "
+                f"{second_peak}, which is the wrong way round."
             )
 
 
