@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.sheets.reading import BLANKS, column_key, read_sheet
-from cytovi_workflow.sheets.samples import Sample, path_in
+from cytovi_workflow.sheets.samples import NO_SAMPLE, Sample, path_in
 
 Kind = Literal["single_stain", "unstained", "single_stain_pool"]
 KINDS: dict[str, Kind] = {
@@ -47,6 +47,8 @@ def read_controls(path: str | None) -> list[Control]:
     for row in read_sheet(
         sheet, ["file", "marker", "kind"], [*Control.model_fields, "panel_marker"]
     ):
+        if not row["kind"] and row["file"].lower().strip(":") in NO_SAMPLE:
+            continue
         scope = {name: row.pop(name, "") for name in ("batch", "panel")}
         cells = {k: v for k, v in row.items() if v not in BLANKS and v.lower() != "none"}
         if not cells.get("file"):
