@@ -82,7 +82,8 @@ def measure(donors: int, events: int, folder: Path) -> dict[str, float]:
     timed(cw.pl.genes, imputed, "CD4")
     timed(cw.pl.genes_and_proteins, imputed)
     timed(cw.pl.ranked_genes, imputed)
-    lineage = timed(cw.tl.trajectory, cells, start=types[0], ends=list(types[1:3]))
+    helpers = cells[cells.obs["cell_type"].str.startswith("CD4 T")].copy()
+    lineage = timed(cw.tl.trajectory, helpers, start="CD4 T naive", ends="CD4 T effector memory")
     for draw in (cw.pl.diffusion_map, cw.pl.drivers, cw.pl.trends, cw.pl.trend_heatmap):
         timed(draw, lineage)
     cells.write_h5ad(folder / "cohort.h5ad")

@@ -13,6 +13,7 @@ from cytovi_workflow.benchmark.attempt import attempt
 from cytovi_workflow.report.palette import colours
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import panels
+from cytovi_workflow.report.summary import read_sections
 from cytovi_workflow.sheets.reading import tidy
 from cytovi_workflow.sheets.tables import write_table
 
@@ -98,3 +99,15 @@ def test_names_are_no_formulas_in_a_table_and_numbers_stay_numbers(tmp_path):
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row[:2])
     assert [[tidy(cell) for cell in row] for row in rows[1:]] == [[n, n, "-1.5"] for n in names]
     assert table["=a"].tolist() == names
+
+
+def test_a_section_takes_in_another(tmp_path):
+    with Section(tmp_path / "part", "Part") as part:
+        part.table("late", pd.DataFrame({"x": [1]}), "Later.")
+        part.caution("Second.")
+    with Section(tmp_path / "whole", "Whole") as whole:
+        whole.caution("First.")
+        whole.include(part.folder)
+    (read,) = read_sections([whole.folder]).values()
+    assert (read.title, read.cautions) == ("Whole", ["First.", "Second."])
+    assert (whole.folder / f"{read.items[0].name}.tsv").read_text() == "x\n1\n"

@@ -49,13 +49,39 @@ rule annotate:
         "{params.command} {log:q}"
 
 
+if POPULATIONS:
+
+    rule describe_gates:
+        input:
+            **POPULATIONS,
+            cells=CELLS,
+        output:
+            built_in="<results>/annotation/built_in.tsv",
+            section=directory("<results>/work/gates"),
+        log:
+            "<logs>/describe_gates.log",
+        benchmark:
+            "<logs>/benchmarks/describe_gates.tsv"
+        priority: LONGEST
+        conda:
+            "../../envs/core.yaml"
+        threads: 1
+        resources:
+            **needs(1500, 10, memory_per_mb=1),
+        params:
+            **step("describe_gates", seed=CONFIG.seed),
+        shell:
+            "{params.command} {log:q}"
+
+    TARGETS += ["<results>/annotation/built_in.tsv"]
+
+
 rule describe_populations:
     input:
-        **POPULATIONS,
+        **{"gates": "<results>/work/gates" for _ in POPULATIONS},
         cells=CELLS,
         cell_types=CELL_TYPES,
     output:
-        **{"built_in": "<results>/annotation/built_in.tsv" for _ in POPULATIONS},
         section=figures("<results>/figures/populations", "Populations"),
     log:
         "<logs>/describe_populations.log",

@@ -24,7 +24,8 @@ SHARED_STEPS = [
     *("ingest", "merge", "train", "embed", "qc", "benchmark_imputation", "benchmark_methods"),
     *("annotate", "apply", "summarise_samples", "count_neighbourhoods", "name_samples"),
     *("tabulate_expression", "abundance_scores", "compare", "sample_view", "describe_populations"),
-    *("unequal_losses", "overview", "benchmark_integration", "build_reference", "cohort", "report"),
+    *("describe_gates", "unequal_losses", "overview", "benchmark_integration", "build_reference"),
+    *("cohort", "report"),
 ]
 # What several of them import only once they run. Not scib-metrics, which starts a thread pool.
 LATE_IMPORTS = {

@@ -1,5 +1,6 @@
 """What one analysis hands to the report: a folder of figures, tables and a few sentences."""
 
+import shutil
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -25,6 +26,14 @@ class Section:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         (self.folder / INDEX).write_text(self.contents.model_dump_json(), "utf-8")
+
+    def include(self, folder: Path) -> None:
+        """Add the files, sentences and gates of a section that another job wrote."""
+        for file in folder.glob("[!.]*"):
+            shutil.copyfile(file, self.folder / file.name)
+        for name, value in Contents.model_validate_json((folder / INDEX).read_bytes()):
+            if isinstance(value, list):
+                getattr(self.contents, name).extend(value)
 
     def finding(self, topic: Topic, text: str) -> None:
         """A sentence for the report's first screen."""
