@@ -153,6 +153,32 @@ def test_compensation_finds_the_spill_and_the_markers_detectors(tmp_path):
     np.testing.assert_allclose(plan.matrix.spectra, SPILL, atol=0.002)
 
 
+def test_compensation_does_without_an_unstained_control(tmp_path):
+    bench = conventional(tmp_path)
+    plan = bench.plan(bench.sample(), bench.controls()[:4])
+    np.testing.assert_allclose(plan.matrix.spectra, SPILL, atol=0.002)
+
+
+def test_a_spare_detector_reads_autofluorescence(tmp_path):
+    bench = conventional(tmp_path)
+    bench.glow = bench.glow * 20
+    sheet = bench.controls().assign(channel=bench.detectors + ["FL4-A"])
+    file = bench.run("a.fcs", bench.amounts([0.3, 0.3, 0.3, 0]))
+    plan = bench.plan(file, sheet.drop(index=3))
+    assert plan.compensates and [channel.name for channel in plan.markers] == list(DYES)[:3]
+    np.testing.assert_allclose(plan.matrix.spectra[3], bench.glow / bench.glow[3], atol=0.02)
+    with pytest.raises(WorkflowError, match="FL4-A, holds a dye"):
+        bench.plan(file, sheet)
+
+
+def test_a_control_of_zeros_is_named(tmp_path):
+    bench = Bench(tmp_path)
+    sheet = bench.controls()
+    float_file(Path(sheet["file"][0]), dict.fromkeys(["FSC-A", "SSC-A", *CYTEK], np.zeros(500)))
+    with pytest.raises(WorkflowError, match=r"CD3 BV421 \(cells\).fcs has no positive"):
+        bench.plan(bench.sample(), sheet)
+
+
 def test_nothing_is_compensated_twice(tmp_path):
     bench = conventional(tmp_path)
     sheet = bench.controls()
@@ -167,7 +193,7 @@ def test_controls_that_were_saved_compensated_are_refused(tmp_path):
     bench = conventional(tmp_path)
     file = bench.sample(SPILL=",".join(map(str, [4, *bench.detectors, *SPILL.flat])))
     bench.spectra = np.eye(4)
-    with pytest.raises(WorkflowError, match=r"CD3 BV421 \(cells\).fcs lacks the spill"):
+    with pytest.raises(WorkflowError, match=r"CD3 BV421 \(cells\).fcs.* lack the spill"):
         bench.plan(file, bench.controls())
 
 
@@ -203,6 +229,7 @@ def test_each_batch_takes_its_own_controls(tmp_path):
         ("YG1 Stained Control", (False, "", "YG1", "")),
         ("B02 HLA-DR APC-Cy7", (False, "HLA-DR", "APC-Cy7", "")),
         ("Zombie NIR (Cells)", (False, "Viability", "Zombie NIR", "cells")),
+        ("Negative (Beads)", (True, "", "", "beads")),
         ("Unstained Control", (True, "", "", "")),
     ],
 )
@@ -213,11 +240,14 @@ def test_tube_names(name, expected):
 @pytest.mark.parametrize("folder", [".", "fcs"])
 def test_init_finds_controls_in_or_beside_the_samples(tmp_path, folder):
     bench = Bench(tmp_path / "raw")
-    bench.sample(), bench.controls()
+    bench.controls()
+    names = {"HIV negative", "reference control"}
+    for name in names:
+        bench.sample(f"fcs/{name}.fcs")
     config, samples, markers, controls = draft_analysis(tmp_path / "new", bench.folder / folder)
     assert "controls: controls.tsv" in config.read_text()
     cells = cw.io.read_cohort(samples, markers=markers, controls=controls)
-    assert sorted(cells.var_names) == sorted(DYES) and set(cells.obs["sample"]) == {"a"}
+    assert sorted(cells.var_names) == sorted(DYES) and set(cells.obs["sample"]) == names
 
 
 def test_init_takes_healthy_controls_for_samples(tmp_path):

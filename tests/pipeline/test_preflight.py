@@ -19,6 +19,7 @@ from cytovi_workflow.ingest.request import (
 from cytovi_workflow.ingest.sample import ingest_sample
 from cytovi_workflow.pipeline import preflight
 from cytovi_workflow.pipeline.new_project import draft_analysis
+from cytovi_workflow.sheets.controls import read_controls
 from cytovi_workflow.sheets.samples import read_samples
 from instruments import float_file, flow_events
 
@@ -99,7 +100,9 @@ def drafted_markers(folder):
     config = load_config(yaml.safe_load((folder / "config.yaml").read_text()))
     samples = read_samples(folder / config.samples)
     inputs = IngestSettings(
-        rows=read_marker_sheet(folder / config.markers), transform=config.transform
+        rows=read_marker_sheet(folder / config.markers),
+        controls=read_controls(config.controls and str(folder / config.controls)),
+        transform=config.transform,
     )
     assert input_problems(samples, inputs, config.model) == []
     return {s.name: ingest_sample(inputs.request(s))[0].header.markers for s in samples}
@@ -153,7 +156,7 @@ def test_marker_sheets_as_other_tools_write_them(tmp_path, heading):
 
 
 def test_names_typed_into_a_draft_bring_their_roles(real_data, tmp_path):
-    *_, sheet = draft_analysis(tmp_path, real_data / "lsrii_activation/fcs")
+    _, _, sheet, _ = draft_analysis(tmp_path, real_data / "lsrii_activation/fcs")
     rows = pd.read_csv(sheet, sep="\t", index_col="channel")
     rows["marker"] = pd.read_csv(real_data / "lsrii_activation/markers.csv", index_col=0)["Marker"]
     rows.to_csv(sheet, sep="\t")

@@ -72,9 +72,9 @@ class Compensation(Settings):
     """Where the spillover matrix comes from."""
 
     source: Literal["auto", "file", "workspace", "none"] = "auto"
-    """`auto`: `matrix`, else the workspace's, else the file's; never on compensated data."""
+    """`auto`: the first of `matrix`, `controls`, workspace and file; never on compensated data."""
     matrix: str | None = None
-    """A CSV headed by detectors, or a keyword such as `SPILL`. The sheet's `spillover` wins."""
+    """A table of spill or of spectra, or a keyword such as `SPILL`. A sample's `spillover` wins."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

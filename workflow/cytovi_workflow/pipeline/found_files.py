@@ -15,6 +15,12 @@ from cytovi_workflow.sheets.controls import Control
 log = logging.getLogger(__name__)
 
 CONTROL_FOLDER = re.compile(r"control|ctrl|single|reference|unmix|comp(?![a-z])|compens", re.I)
+ONLY_CONTROLS = re.compile(
+    r"(?:(?:control|ctrl|single|stain(?:ed)?|colou?r|reference|group|unmixing|comp(?:ensation)?|"
+    r"bead|cell)s?[\W_]*)+",
+    re.I,
+)
+"""Of a folder beside the samples'. With any other word, it may be another experiment's."""
 MINUS_ONE = re.compile(r"(?<![a-z])(?:FM[OX]|isotype)", re.I)
 
 
@@ -41,7 +47,8 @@ def _read(path: Path) -> tuple[Named, bool]:
     named = max(readings, key=lambda one: one.is_unstained or bool(one.fluorochrome))
     carriers = (one.carrier for one in (*readings, read_name(path.parent.name)))
     named = named._replace(carrier=next(filter(None, carriers), ""))
-    return named, any(map(IS_CONTROL.search, texts))
+    # A batch's "reference control" is a sample.
+    return named, any(map(IS_CONTROL.search, texts if named.is_a_stain else texts[2:]))
 
 
 def _controls_among(paths: Sequence[Path], are_all: bool) -> tuple[list[Control], set[Path]]:
@@ -56,10 +63,9 @@ def _controls_among(paths: Sequence[Path], are_all: bool) -> tuple[list[Control]
     found = {path for path, (_, is_plain) in read.items() if is_plain or are_all}
     for folder, files in by_folder.items():
         dyes = {read[path][0].fluorochrome for path in files} - {""}
-        if CONTROL_FOLDER.search("/".join(folder.parts[-2:])) and len(dyes) > max(
-            1, len(files) / 4
-        ):
-            found.update(files)
+        is_mostly_dyes = len(dyes) > max(1, len(files) / 4)
+        if is_mostly_dyes and CONTROL_FOLDER.search("/".join(folder.parts[-2:])):
+            found.update(path for path in files if read[path][0].is_a_stain)
     if all(read[path][0].is_unstained for path in found):
         return [], set()
     found |= {path for path, (named, _) in read.items() if named.is_unstained}
@@ -88,9 +94,7 @@ def find_files(folder: Path, given: Path | None, skip: Path) -> tuple[list[Path]
     if given and not controls:
         raise WorkflowError(f"No file in {given} is plainly a single-stained control.")
     if not controls:
-        beside = (
-            one for one in sorted(folder.parent.glob("*/")) if CONTROL_FOLDER.search(one.name)
-        )
-        near = [path for one in beside if one != folder for path in _fcs_files(one, skip)]
+        beside = [one for one in folder.parent.glob("*/") if ONLY_CONTROLS.fullmatch(one.name)]
+        near = [path for one in sorted(beside) if one != folder for path in _fcs_files(one, skip)]
         controls, _ = _controls_among(near, are_all=False)
     return [path for path in paths if path not in others], controls

@@ -223,15 +223,21 @@ def _marker_rows(files: list[Found], samples: list[dict[str, str]]) -> list[dict
     readings = defaultdict(set)
     for file, sample in zip(files, samples, strict=True):
         uses = Counter(spelling for channel in file.channels for spelling in channel.spellings)
+        matrix = file.plan.matrix
+        by_controls = dict(zip(matrix.dyes, matrix.markers, strict=True)) if matrix else {}
         # Raw detectors give way to dyes once there are controls.
         raw = {channel.pulse[0] for channel in raw_spectra(file.plan)}
         for channel in (channel for channel in file.channels if channel.pulse[0] not in raw):
-            cells = _cells(file, channel, promoted)
+            cells, spelt = _cells(file, channel, promoted), [channel.stain, channel.detector]
+            note = channel.reason
+            if channel.stain and channel.stain == by_controls.get(channel.detector):
+                # A name here would hide a later edit of the controls' sheet.
+                cells["marker"], spelt, note = "", spelt[1:], f"{channel.name} in controls.tsv"
             for spelling in channel.spellings:
                 readings[spelling].add(
                     (marker_key(cells["marker"]), cells["role"], cells["transform"])
                 )
-            unique = [s for s in (channel.stain, channel.detector) if uses[s.casefold()] == 1]
+            unique = [s for s in spelt if uses[s.casefold()] == 1]
             if unique:
                 key = (unique[0], *cells.values())
                 in_panels[key][sample["panel"]] = None
@@ -242,7 +248,7 @@ def _marker_rows(files: list[Found], samples: list[dict[str, str]]) -> list[dict
                     **cells,
                     **blank,
                     **remarks,
-                    "note": channel.reason,
+                    "note": note,
                 }
     return [
         row | {"panel": panel}

@@ -15,11 +15,12 @@ from cytovi_workflow.ingest.cleaning.signals import FEWEST_EVENTS, spread, thinn
 from cytovi_workflow.ingest.controls import spectrum
 from cytovi_workflow.ingest.controls.matrix import AUTOFLUORESCENCE, Finding, Matrix, channel_name
 from cytovi_workflow.ingest.controls.spectrum import Background, Stain, Tube
-from cytovi_workflow.ingest.controls.unmixing import columns_of
+from cytovi_workflow.ingest.controls.unmixing import ceilings_of, columns_of
 from cytovi_workflow.sheets.controls import Control
 
-MOST_EVENTS = 100_000
-PILED_UP = 5
+MOST_VALUES = 3_000_000
+"""Of one control: all are in memory at once, where Snakemake plans its jobs."""
+PILED_UP, SMALLEST_RANGE = 5, 255
 
 
 @dataclass
@@ -44,14 +45,14 @@ class Measured:
             for direction in (FORWARD, SIDE)
             if (found := [c.column for c in sizes if direction.search(c.detector)])
         ]
-        values = source.read(0, min(source.n_events, MOST_EVENTS))[:, columns + scatter]
-        values = values[np.isfinite(values).all(1)].astype(float)
+        values = source.read(0, min(source.n_events, MOST_VALUES // max(len(columns), 30)))
+        values = values[:, columns + scatter]
+        values = values[np.isfinite(values).all(1)]
         tube = Tube(*np.hsplit(values, [len(columns)]))
         # Not every file states its range, but clipped values pile up on the largest.
-        is_top = tube.signal >= tube.signal.max(0, initial=0)
-        is_top &= (is_top.sum(0) >= PILED_UP) & (tube.signal.std(0) > 0 if len(values) else False)
-        ceilings = [source.ceilings.get(column, [np.inf])[0] for column in columns]
-        is_off = (is_top | (tube.signal >= ceilings)).any(1)
+        is_top = tube.signal >= tube.signal.max(0, initial=SMALLEST_RANGE)
+        is_top &= is_top.sum(0) >= PILED_UP
+        is_off = (is_top | (tube.signal >= ceilings_of(detectors, source))).any(1)
         if np.sum(~is_off) < FEWEST_EVENTS:
             cause = "saturated" if is_off.sum() > len(values) / 2 else "nearly empty"
             raise WorkflowError(

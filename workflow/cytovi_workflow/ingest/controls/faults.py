@@ -19,6 +19,7 @@ from cytovi_workflow.ingest.controls.estimating import Dye, Measured
 from cytovi_workflow.ingest.controls.matrix import Matrix
 from cytovi_workflow.ingest.controls.names import emission, laser_of, read_name, tube_name
 from cytovi_workflow.ingest.controls.spectrum import autofluorescence
+from cytovi_workflow.ingest.controls.unmixing import ceilings_of, raw_preview
 from cytovi_workflow.sheets.controls import Control
 
 EMPTY, DIM = 10, 20
@@ -51,7 +52,9 @@ def gains(source: Source, detectors: Sequence[str]) -> np.ndarray:
     return found
 
 
-def other_gains(sample: np.ndarray, own: dict[str, np.ndarray], matrix: Matrix) -> Iterator[Fault]:
+def other_gains(
+    sample: np.ndarray, own: dict[Control, np.ndarray], matrix: Matrix
+) -> Iterator[Fault]:
     """`own` has each control's gains."""
     changes = {name: np.nan_to_num(np.abs(np.log(one / sample))) for name, one in own.items()}
     tolerance = GAIN_TOLERANCE if matrix.unmixes else VOLTAGE_TOLERANCE
@@ -60,7 +63,7 @@ def other_gains(sample: np.ndarray, own: dict[str, np.ndarray], matrix: Matrix) 
         worst = int(changes[names[0]].argmax())
         advice = " Use controls taken at the samples' gains, by `batch` if need be."
         yield Fault(
-            f"The controls {some(names)} were taken at other gains: {matrix.detectors[worst]} was "
+            f"The controls {some(one.name for one in names)} were taken at other gains: {matrix.detectors[worst]} was "
             f"at {own[names[0]][worst]:g}, against {sample[worst]:g}.{advice * bool(far)}",
             not far,
         )
@@ -162,7 +165,7 @@ def alike_dyes(matrix: Matrix) -> Iterator[Fault]:
             not is_same,
         )
     is_singular = len(names) > len(matrix.detectors)
-    is_singular |= np.linalg.cond(matrix.spectra) > WORST_CONDITION / 100
+    is_singular |= bool(np.linalg.cond(matrix.spectra) > WORST_CONDITION / 100)
     if is_singular and similarity.max() <= SAME:
         mixed = np.argsort(-np.abs(np.linalg.svd(matrix.spectra)[0][:, -1]))[:3]
         listed = some(names[row] for row in mixed)
@@ -176,7 +179,7 @@ def second_dyes(dyes: Sequence[Dye], blanks: Sequence[Measured], matrix: Matrix)
         low, high = np.quantile(thinned(dye.measured.tube.signal, 2000) @ inverse, [0.1, 0.9], 0)
         # Spreading reaches as far down as up.
         seen = np.flatnonzero(high - np.abs(low) > brightness / 2)
-        if others := [dyes[n].control.name for n in seen if n != own]:
+        if others := [dyes[n].control.name for n in seen.tolist() if n != own]:
             text = f"The control {dye.control.name} also holds the dye of {some(others, 3)}."
             yield Fault(text, len(others) < 3)
     for blank in blanks if matrix.unmixes else []:
@@ -196,7 +199,7 @@ def second_dyes(dyes: Sequence[Dye], blanks: Sequence[Measured], matrix: Matrix)
 def glowing_positives(dyes: Sequence[Dye], matrix: Matrix) -> Iterator[Fault]:
     """Dead cells take up any antibody, and change a tandem dye's spectrum."""
     means = np.array([dye.stain.positives.mean(0) for dye in dyes]) @ matrix.inverse
-    if len(rows := np.flatnonzero(means[:, -1] > np.diag(means) / 2)):
+    if rows := np.flatnonzero(means[:, -1] > np.diag(means) / 2).tolist():
         yield Fault(
             f"The controls {some(dyes[row].control.name for row in rows)} are hardly brighter than "
             "their autofluorescence, so their spectra are uncertain. Beads would be surer.",
@@ -213,8 +216,16 @@ def unlisted(controls: Sequence[Control]) -> Iterator[Fault]:
         yield Fault(f"A control may be missing: the sheet does not list {some(left)}.", True)
 
 
-def unexplained(raw: np.ndarray, matrix: Matrix) -> Iterator[Fault]:
-    """Light in a sample's events that no mixture of the spectra gives."""
+def unexplained(sample: Source, matrix: Matrix) -> Iterator[Fault]:
+    """Light in a sample's events that is off scale, or that no mixture of the spectra gives."""
+    raw = raw_preview(sample, matrix.detectors)
+    is_off = raw >= ceilings_of(matrix.detectors, sample)
+    if is_off.any(1).sum() > MOST_OFF_SCALE * len(raw):
+        yield Fault(
+            f"Over {MOST_OFF_SCALE:.0%} of events are off scale, most often in "
+            f"{matrix.detectors[is_off.sum(0).argmax()]}, and so cannot be unmixed exactly.",
+            True,
+        )
     spare = len(matrix.detectors) - len(matrix.dyes)
     left = (raw - raw @ matrix.inverse @ np.array(matrix.spectra)) * matrix.weights
     level = np.sqrt(np.mean((raw * matrix.weights) ** 2, 1))

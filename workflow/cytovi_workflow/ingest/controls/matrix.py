@@ -1,6 +1,7 @@
 """What a set of controls measured, as a sample's plan carries it and `results/qc` stores it."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -68,7 +69,7 @@ class Matrix(BaseModel):
         dye, marker = self.dyes[row].removesuffix("-A"), self.markers[row]
         return dye if marker in ("", dye) else f"{marker} {dye}"
 
-    def rows(self) -> list[list[str | float]]:
+    def rows(self) -> list[list[Any]]:
         """As a table under its header, which `compensation.matrix` reads back."""
         named = [*zip(self.dyes, self.markers, self.spectra, strict=True)]
         named += [(NOISE, "", self.noise)] if self.noise else []

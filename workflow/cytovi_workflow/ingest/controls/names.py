@@ -7,7 +7,7 @@ from cytovi_workflow.core.markers import FLUOROCHROME, is_known, marker_name
 from cytovi_workflow.formats.source import Source
 from cytovi_workflow.ingest.roles import role_of_name
 
-UNSTAINED = re.compile(r"(?<![a-z])(?:un[\W_]?stain|no[\W_]?stain|negative|blank|US\b)", re.I)
+UNSTAINED = re.compile(r"(?<![a-z])(?:un|no)[\W_]?stain|^\W*(?:negative|blank)\W*$", re.I)
 CARRIER = re.compile(r"(?<![a-z])(?:comp|ultracomp\W?e?)?(bead|cell)s?(?![a-z])", re.I)
 IS_CONTROL = re.compile(
     r"reference[\W_]?(?:group|control)|(?:compensation|comp|unmixing)[\W_]?(?:control|bead)|"
@@ -49,6 +49,14 @@ class Named(NamedTuple):
     fluorochrome: str
     carrier: str
 
+    @property
+    def is_a_stain(self) -> bool:
+        return bool(self.fluorochrome) or _is_plain(self.marker)
+
+
+def _is_plain(word: str) -> bool:
+    return is_known(word) or role_of_name(word) == "viability"
+
 
 def tube_name(source: Source) -> str:
     """As the operator typed it, under Cytek's, BD's, Sony's or Beckman's keyword."""
@@ -59,14 +67,14 @@ def tube_name(source: Source) -> str:
 def read_name(name: str) -> Named:
     """Of a tube or file, such as `A3 CD4 BUV805 (Cells)` or `PE-Cy7 Stained Control`."""
     carrier = found[1].lower() + "s" if (found := CARRIER.search(name)) else ""
-    if UNSTAINED.search(name):
-        return Named(True, "", "", carrier)
     text = FILLER.sub(" ", CARRIER.sub(" ", name)).replace("_", " ")
+    if UNSTAINED.search(name) or UNSTAINED.search(text):
+        return Named(True, "", "", carrier)
     dye = max(DYE_IN_NAME.findall(text), key=len, default="")
     words = [
         word for word in re.findall(r"[^\s()]+", text.replace(dye or "\0", " ")) if word != "-"
     ]
-    plain = [word for word in words if is_known(word) or role_of_name(word) == "viability"]
+    plain = list(filter(_is_plain, words))
     if not dye and "stained control" in name.lower():  # Diva names it after the detector.
         return Named(False, "", " ".join(words), carrier)
     marker = marker_name((plain or [w for w in words if not w.isdigit()] or [""])[-1].strip("-"))

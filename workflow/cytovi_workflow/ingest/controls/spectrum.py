@@ -40,7 +40,7 @@ class Background:
 
     def __init__(self, tube: Tube) -> None:
         self.tube = Tube(*(thinned(part, MOST_NEGATIVES) for part in tube))
-        low, self.centre = np.quantile(self.tube.signal, [0.16, 0.5], axis=0)
+        low, self.centre = np.quantile(self.tube.signal.astype(float), [0.16, 0.5], axis=0)
         # Analogue instruments pile their negatives up on the lowest channel.
         self.noise = np.maximum(self.centre - low, 1e-3 * np.ptp(self.centre) + 1e-6)
         self.scaled = self.scale(self.tube.signal)
@@ -130,7 +130,7 @@ def find_stain(tube: Tube, background: Background, detector: int | None = None) 
 def autofluorescence(signal: np.ndarray) -> np.ndarray:
     """The mean spectrum of unstained cells, less the brightest 2%, which are mostly clumps."""
     total = signal.sum(1)
-    mean = signal[total <= np.quantile(total, 0.98)].mean(0)
+    mean = signal[total <= np.quantile(total, 0.98)].mean(0, dtype=float)
     return mean / mean.max()
 
 

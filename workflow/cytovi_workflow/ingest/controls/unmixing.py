@@ -23,6 +23,16 @@ def columns_of(detectors: list[str], source: Source) -> list[int]:
     return [source.detectors.index(name) for name in detectors]
 
 
+def ceilings_of(detectors: list[str], source: Source) -> list[float]:
+    """Infinite where the file does not tell."""
+    return [source.ceilings.get(n, (np.inf,))[0] for n in columns_of(detectors, source)]
+
+
+def raw_preview(source: Source, detectors: list[str]) -> np.ndarray:
+    values = source.preview[:, columns_of(detectors, source)]
+    return values[np.isfinite(values).all(1)]
+
+
 def _unmixed(source: Source, matrix: Matrix) -> Source:
     roles = recognise_all(tuple(source.detectors), tuple(source.stains))
     kept = [n for n, found in enumerate(roles) if found.role in ("scatter", "time")]

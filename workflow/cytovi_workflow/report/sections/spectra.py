@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,7 +90,8 @@ def searched(records: qc.Records) -> list[str]:
 
 
 def describe_leftovers(section: Section, files: Iterable[Searched]) -> None:
-    found, cells, n_files = defaultdict(list), {}, 0
+    found, n_files = defaultdict(list), 0
+    cells: dict[tuple[str, str], dict[str, Any]] = {}
     for name, markers, scales, values in files:
         # What came transformed cannot be put back on the linear scale that spill follows.
         known = [n for n, scale in enumerate(scales) if scale["method"] != "none"]
