@@ -164,7 +164,7 @@ def test_any_fitted_curve_rises_and_interpolates_its_knots(seed):
     source = np.float32(rng.gamma(2, size=(200, 3)))
     start = Curves.straight([source], np.ones((1, 3)), np.array([[seed % 2 == 0]]))
     target, weight = rng.normal(size=(2, 200, 3)) * 3
-    curves = start.fitted(source, target, weight**2, np.zeros(200, dtype=int), np.full(1, 0.01))
+    curves = start.fitted(start.locate(source, 0), target, weight**2, np.full(1, 0.01))
     grid = np.float32(np.linspace(-3, 15, 500)[:, None] * np.ones(3))
     assert (np.diff(curves(grid, 0), axis=0) > 0).all()
     for marker, (knots, moves) in enumerate(zip(curves.knots[0], curves.moves[0], strict=True)):

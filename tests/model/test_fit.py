@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from anndata import AnnData
+from scipy.spatial.distance import pdist
 
 from cytovi_workflow.config.model import Model, Outputs, Recipe, Training
 from cytovi_workflow.config.root import load_config
@@ -126,6 +127,16 @@ def test_minibatches_draw_every_cell_alike(two_panels):
     rows = torch.cat([minibatches.draw(128) for _ in range(1000)])
     assert (tensors.group[rows].view(-1, RUN).diff() == 0).all()
     np.testing.assert_allclose(rows.bincount(), len(rows) / 430, rtol=0.3)
+
+
+def test_smaller_minibatches_learn_the_same_latent(two_panels, fitted):
+    small = fit(
+        two_panels, Recipe(model=Model(imputer="decoder"), training=Training(batch_size=16))
+    )
+    usual = training.schedule(Training(), *two_panels.shape)
+    assert small.curve["step"].iloc[-1] * training.SMALLEST_BATCH == usual.steps * usual.batch_size
+    ours, theirs = (pdist(model.posterior(two_panels)[0][::10]) for model in (small, fitted))
+    assert np.abs(ours - theirs).mean() < 0.05 * theirs.mean()
 
 
 def test_a_diverging_fit_names_the_cause(two_panels):

@@ -82,8 +82,8 @@ class Training(Settings):
     steps: int | None = Field(default=None, ge=10)
     """Gradient steps. Default: from the numbers of cells and markers."""
     batch_size: int | None = Field(default=None, ge=16)
-    """Cells per step. Default: 512 on a CPU, up to 4,096 on a GPU."""
-    learning_rate: float = Field(default=0.01, gt=0)
+    """Cells per step, 128 at least. Default: 512 on any device. Fewer get more, smaller steps."""
+    learning_rate: float = Field(default=0.02, gt=0)
     """The peak of the schedule."""
     kl_weight: float = Field(default=1.0, gt=0)
     """Weight of the KL term after its warm-up."""

@@ -33,7 +33,6 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "rigidity": 0,
             "noise_floor": 0,
             "adversary": "panel",
-            "learning_rate": 0.04,
         },
     }
 }

@@ -51,8 +51,9 @@ def nearest(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def rows_by_code(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each code that occurs, with its rows. Codes lie from 0 to 65,535, which sort by radix."""
-    order, sizes = np.argsort(codes.astype(np.uint16), stable=True), np.bincount(codes)
+    """Each code that occurs, with its rows. Codes below 65,536 sort by radix."""
+    sizes = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), stable=True)
     ends = np.cumsum(sizes).tolist()
     for code in np.flatnonzero(sizes).tolist():
         yield code, order[ends[code - 1] if code else 0 : ends[code]]

@@ -13,13 +13,14 @@ from numpy.random import Generator
 
 from cytovi_workflow.config.model import Outputs
 from cytovi_workflow.core import keys
+from cytovi_workflow.core.neighbours import rows_by_code
 from cytovi_workflow.model import draws, storage
 from cytovi_workflow.model.common import CommonDecoder
 from cytovi_workflow.model.correction.correction import BLOCK, Corrected
 from cytovi_workflow.model.correction.shifts import shifted
 from cytovi_workflow.model.imputer import Head
 from cytovi_workflow.model.inputs import ModelInputs
-from cytovi_workflow.model.layout import Layout, rows_by_code
+from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.network import ENCODER, MEAN, Columns, FittedNetwork
 from cytovi_workflow.model.scaling import scale, unscale
 
@@ -106,10 +107,10 @@ class CohortModel:
     def blocks(self, values: np.ndarray, obs: pd.DataFrame) -> Iterator[Block]:
         """`obs` has a row per cell, or one row for all of them."""
         groups, (conditions, condition) = self.layout.group_codes(obs), self.layout.conditions(obs)
-        for given, alike in zip(conditions, rows_by_code(condition), strict=True):
+        for code, alike in rows_by_code(condition):
             for part in in_blocks(len(values) if len(obs) == 1 else len(alike)):
                 rows = part if len(obs) == 1 else alike[part]
-                yield self._block(rows, int(groups[alike[0]]), given, values)
+                yield self._block(rows, int(groups[alike[0]]), conditions[code], values)
 
     def _block(
         self, rows: np.ndarray | slice, group: int, condition: np.ndarray, values: np.ndarray

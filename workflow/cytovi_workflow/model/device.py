@@ -67,15 +67,7 @@ def choose_device(wanted: str) -> torch.device:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch without disturbing the caller's random state."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        yield
-
-
-@contextmanager
-def reproducible(seed: int, device: torch.device) -> Iterator[None]:
+def reproducible(seed: int) -> Iterator[None]:
     """Seeded and on one thread, so that a fit does not depend on the cores it was given.
 
     The matrices are too small for more threads to help.
@@ -85,7 +77,9 @@ def reproducible(seed: int, device: torch.device) -> Iterator[None]:
     # Gradients of unlikely mixture components underflow, and a CPU is slow on such numbers.
     torch.set_flush_denormal(True)
     try:
-        with seeded(seed, device):
+        # The caller's random state stays as it was. A fit draws on the CPU alone.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
             yield
     finally:
         torch.set_flush_denormal(False)

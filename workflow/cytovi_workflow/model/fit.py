@@ -32,7 +32,7 @@ def fit(cells: AnnData, recipe: Recipe, checkpoint: Path | None = None) -> Cohor
         raise WorkflowError(f"{cells.n_obs} cells are too few to fit; {FEWEST_CELLS} are needed.")
     cells = without_failed_stains(cells, recipe.model, recipe.seed)
     device = choose_device(recipe.training.device)
-    with reproducible(recipe.seed, device):
+    with reproducible(recipe.seed):
         inputs = ModelInputs.fit(cells, recipe)
         tensors, curve = train(CellTensors.of(cells, inputs, device), inputs, checkpoint)
         return with_imputer(CohortModel(inputs, tensors, curve), cells, device)

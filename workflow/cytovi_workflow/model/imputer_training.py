@@ -15,21 +15,25 @@ from cytovi_workflow.model.imputer import SMALLEST_SD
 from cytovi_workflow.model.network import EVERY
 from cytovi_workflow.model.optimise import optimise
 from cytovi_workflow.model.scaling import scale
+from cytovi_workflow.model.soap import Soap
 
-HIDDEN = 128
-BATCH_SIZE = 256
-MOST_STEPS = 1500
+# Hidden units. The head is most of the cost of applying a model to an event.
+NARROW, WIDE, FEW_GAPS = (64, 128), (128, 128), 32
+BATCH_SIZE = 512
+MOST_STEPS = 700
 MOST_PASSES = 20
-PEAK_RATE = 5e-3
+PEAK_RATE = 0.012
 # The share of cells shown without their batch, which teaches the batch-free prediction.
 BATCH_FREE_SHARE = 0.3
 HELD_OUT_SHARE = 0.1
+MATRICES = ("first", "second", "last")
 
 
 def standardised_prediction(head: dict[str, Tensor], x: Tensor, batch: Tensor) -> list[Tensor]:
     """`Head.predict`, between standardised features and standardised targets."""
-    x = functional.linear(x, head["first"]) + functional.embedding(batch, head["batches"])
-    x = functional.linear(functional.silu(x), head["second"], head["second_bias"])
+    x = functional.silu(functional.linear(x, head["first"], head["first_bias"]))
+    x = functional.linear(x, head["second"], head["second_bias"])
+    x = x + functional.embedding(batch, head["second_batches"])
     mean, sd = functional.linear(functional.silu(x), head["last"], head["last_bias"]).chunk(2, 1)
     return [mean, functional.softplus(sd) + SMALLEST_SD]
 
@@ -54,19 +58,21 @@ def _fit_head(
     def weights(rows: int, columns: int) -> Tensor:
         return torch.randn(rows, columns) * columns**-0.5
 
+    first, second = NARROW if markers <= FEW_GAPS else WIDE
     head = {
-        "first": weights(HIDDEN, features.shape[1]) * 0.5,
-        "batches": torch.zeros(batch.max() + 1, HIDDEN),
-        "second": weights(HIDDEN, HIDDEN),
-        "second_bias": torch.zeros(HIDDEN),
-        "last": weights(2 * markers, HIDDEN) * 0.1,
+        "first": weights(first, features.shape[1]) * 0.5,
+        "first_bias": torch.zeros(first),
+        "second": weights(second, first),
+        "second_bias": torch.zeros(second),
+        "second_batches": torch.zeros(batch.max() + 1, second),
+        "last": weights(2 * markers, second) * 0.1,
         "last_bias": torch.zeros(2 * markers),
     }
     head = {name: tensor.to(device).requires_grad_() for name, tensor in head.items()}
     with_batch = torch.arange(BATCH_SIZE, device=device) >= BATCH_FREE_SHARE * BATCH_SIZE
 
     def loss_at(progress: float) -> Tensor:
-        rows = torch.randint(count, (BATCH_SIZE,), device=device)
+        rows = torch.randint(count, (BATCH_SIZE,)).to(device)
         target = wanted.index_select(0, rows + count * with_batch)
         shown = codes.index_select(0, rows) * with_batch
         mean, sd = standardised_prediction(head, given.index_select(0, rows), shown)
@@ -76,7 +82,9 @@ def _fit_head(
         return (loss * target.isfinite()).mean()
 
     steps = min(MOST_STEPS, max(200, MOST_PASSES * count // BATCH_SIZE))
-    optimise(head.values(), loss_at, steps, PEAK_RATE)
+    matrices = [head[name] for name in MATRICES]
+    soap = Soap(matrices, [x for name, x in head.items() if name not in MATRICES])
+    optimise(soap, loss_at, steps, PEAK_RATE)
     return fixed | {name: tensor.detach().cpu().numpy().copy() for name, tensor in head.items()}
 
 

@@ -12,6 +12,7 @@ from cytovi_workflow.config.model import Model
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.core.markers import marker_key
+from cytovi_workflow.core.neighbours import rows_by_code
 
 GROUP_COLUMNS = [keys.BATCH, keys.PANEL, keys.TECHNOLOGY]
 
@@ -27,11 +28,6 @@ class Group(BaseModel):
     @property
     def identity(self) -> tuple[str, str, str]:
         return self.batch, self.panel, self.technology
-
-
-def rows_by_code(codes: np.ndarray) -> list[np.ndarray]:
-    """The rows of each code from 0 to the largest."""
-    return np.split(np.argsort(codes, stable=True), np.bincount(codes).cumsum())[:-1]
 
 
 def _distinct(columns: list[Any], count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +91,7 @@ class Layout(BaseModel):
         obs, measured = cells.obs, ~np.isnan(cells.X)
         markers, backbone = list(cells.var_names), measured.all(axis=0)
         identities, codes = _identities(obs)
-        members = dict(zip(identities, rows_by_code(codes), strict=True))
+        members = {identities[code]: rows for code, rows in rows_by_code(codes)}
         groups = [
             Group(
                 batch=batch, panel=panel, technology=kind, measured=measured[rows].any(0).tolist()

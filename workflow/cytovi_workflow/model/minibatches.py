@@ -19,15 +19,15 @@ class Minibatches:
     def __init__(self, rows: Tensor, cells: CellTensors) -> None:
         # A continuous covariate that differs from cell to cell would leave a run one cell.
         alike = cells.condition if len(cells.conditions) * RUN < len(cells) else cells.stratum
-        groups, order = alike[rows].sort(stable=True)
+        groups, order = alike[rows].cpu().sort(stable=True)
         sizes = groups.bincount()
-        self.rows = rows[order]
+        self.rows, self.device = rows.cpu()[order], rows.device
         self.size, self.start = sizes[groups, None], (sizes.cumsum(0) - sizes)[groups, None]
 
     def draw(self, cells: int) -> Tensor:
-        runs, count, device = max(1, cells // RUN), len(self.rows), self.rows.device
+        runs, count = max(1, cells // RUN), len(self.rows)
         # Evenly spaced from a random start, which keeps batch norm's statistics steady.
-        anchors = torch.arange(0, runs * count, count, device=device)
-        anchors = (anchors + torch.randint(count, (1,), device=device)) // runs
-        within = torch.randint(2**62, (runs, RUN), device=device) % self.size[anchors]
-        return self.rows[(self.start[anchors] + within).view(-1)]
+        anchors = torch.arange(0, runs * count, count)
+        anchors = (anchors + torch.randint(count, (1,))) // runs
+        within = torch.randint(2**62, (runs, RUN)) % self.size[anchors]
+        return self.rows[(self.start[anchors] + within).view(-1)].to(self.device)

@@ -95,7 +95,8 @@ class FittedNetwork(Network):
         for weight, bias in self._folded[side]:
             own, given = weight[:, : x.shape[1]], weight[:, x.shape[1] :]
             x = linear(x, own, bias + given @ condition[len(condition) - given.shape[1] :])
-            np.maximum(x, 0, out=x)
+            # Four times as fast as against a scalar.
+            np.maximum(x, np.zeros((len(x), 1), dtype=x.dtype), out=x)
         return x
 
     def head(self, name: str, hidden: np.ndarray, columns: Columns = EVERY) -> np.ndarray:

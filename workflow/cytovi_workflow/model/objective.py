@@ -113,7 +113,7 @@ def elbo_terms(network: Network, cells: CellTensors, noise_floor: float = 0) -> 
     """
     x, condition = cells.values, cells.conditions.index_select(0, cells.condition)
     mean, variance = network.encode(cells.seen, condition)
-    z = torch.addcmul(mean, variance.sqrt(), torch.randn_like(mean))
+    z = torch.addcmul(mean, variance.sqrt(), torch.randn(mean.shape).to(mean.device))
     first, second = network.decode(z, condition)
     if network.likelihood == "normal":
         squares = (x - first).square() + noise_floor**2

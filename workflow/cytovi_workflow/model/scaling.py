@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from cytovi_workflow.model.layout import rows_by_code
+from cytovi_workflow.core.neighbours import rows_by_code
 
 ROBUST_QUANTILES = (0.001, 0.999)
 RANK_KNOTS = 257
@@ -78,6 +78,6 @@ class Scaler:
 
     def scale(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         scaled = np.empty(values.shape, dtype=np.float32)
-        for group, rows in enumerate(rows_by_code(groups)):
+        for group, rows in rows_by_code(groups):
             scaled[rows] = scale(values[rows], self.knots[group])
         return scaled

@@ -1,16 +1,20 @@
-"""Fit a `CytoVAE`'s tensors to cells."""
+"""Fit a `CytoVAE`'s tensors to cells.
+
+Every random number is drawn on the CPU, so that a GPU follows the same path up to rounding.
+"""
 
 import hashlib
 import logging
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from cytovi_workflow.config.model import Recipe
+from cytovi_workflow.config.model import Training
 from cytovi_workflow.core.errors import WorkflowError
 from cytovi_workflow.model.adversary import Adversary
 from cytovi_workflow.model.alignment import Alignment
@@ -21,30 +25,43 @@ from cytovi_workflow.model.objective import CellTensors, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
 from cytovi_workflow.model.rigidity import MarkerSpace, Rigidity
 from cytovi_workflow.model.scaling import scale
+from cytovi_workflow.model.soap import Soap
 from cytovi_workflow.model.trainable import TrainableNetwork, initial_tensors
 
+# Batch norm's statistics need several runs of cells.
+BATCH_SIZE, SMALLEST_BATCH = 512, 128
+# Steps, and more for each marker.
+RIGID_STEPS, FREE_STEPS, FEWEST_STEPS = (400, 5), (1200, 20), 300
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 4000
 log = logging.getLogger(__name__)
 
 
-def schedule(recipe: Recipe, cells: CellTensors) -> tuple[int, int]:
-    """Steps and cells per step. A model this small gains nothing from seeing every cell often."""
-    on_gpu = cells.values.is_cuda
-    batch_size = recipe.training.batch_size or min(
-        4096 if on_gpu else 512, max(128, len(cells) // 8)
-    )
-    markers = cells.values.shape[1]
+class Schedule(NamedTuple):
+    steps: int
+    batch_size: int
+    rate: float
+    size: float
+    """Of a minibatch, in default ones."""
+
+
+def schedule(settings: Training, cells: int, markers: int) -> Schedule:
+    """The same on any device. A model this small gains nothing from seeing every cell often."""
+    usual = min(BATCH_SIZE, max(SMALLEST_BATCH, cells // 8))
+    batch_size = max(SMALLEST_BATCH, settings.batch_size or usual)
     # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
-    base = 1400 if recipe.training.rigidity else 2400
-    steps = min(base + 10 * min(markers, 150), max(600, 150 * len(cells) // batch_size))
-    return recipe.training.steps or steps, batch_size
+    base, per_marker = RIGID_STEPS if settings.rigidity else FREE_STEPS
+    steps = min(base + per_marker * min(markers, 150), max(FEWEST_STEPS, 150 * cells // usual))
+    # Smaller minibatches see as many cells in more steps, with the same noise in the weights.
+    share = min(1, batch_size / usual)
+    steps, rate = settings.steps or round(steps / share), settings.learning_rate * share**0.5
+    return Schedule(steps, batch_size, rate, batch_size / usual)
 
 
 def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Rows to fit on, and rows to check on."""
-    order = torch.randperm(count, device=device)
+    order = torch.randperm(count).to(device)
     held = max(2, min(MOST_HELD_OUT, round(HELD_OUT_SHARE * count)))
     return order[held:], order[:held]
 
@@ -59,19 +76,21 @@ def _aligned_levels(inputs: ModelInputs, cells: CellTensors) -> Tensor:
     return levels
 
 
-def _penalties(inputs: ModelInputs, cells: CellTensors, latent_size: int) -> nn.ModuleList:
+def _penalties(inputs: ModelInputs, cells: CellTensors, size: float) -> nn.ModuleList:
     training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
         if levels.max() > 0:
-            penalties.append(Adversary(latent_size, levels, training.adversary_weight))
+            penalties.append(Adversary(inputs.latent_size, levels, training.adversary_weight))
+    if not (training.rigidity or training.alignment):
+        return penalties.to(cells.values.device)
     knots, strata = inputs.scaler.common[layout.encoded], int(cells.stratum.max()) + 1
     zero = scale(np.zeros((1, len(knots)), dtype=np.float32), knots)[0]
     space = MarkerSpace(cells, *map(cells.values.new_tensor, (zero, knots[:, -1] - knots[:, 0])))
     if training.rigidity:
         penalties.append(Rigidity(space, strata, training.rigidity))
     if training.alignment and (levels := _aligned_levels(inputs, cells)).any():
-        penalties.append(Alignment(space, latent_size, levels, training.alignment))
+        penalties.append(Alignment(space, inputs.latent_size, levels, training.alignment, size))
     return penalties.to(cells.values.device)
 
 
@@ -92,18 +111,15 @@ def train(
     """A fitted state dict and its curve, from the device that `cells` are on."""
     recipe, layout = inputs.recipe, inputs.layout
     device, settings = cells.values.device, recipe.training
-    tensors = {
-        name: x.detach().to(device).requires_grad_(x.requires_grad)
-        for name, x in initial_tensors(inputs).items()
-    }
+    tensors = initial_tensors(inputs, cells)
     network, judged = (
         TrainableNetwork(tensors, recipe.model.likelihood, recipe.model.dropout, training=training)
         for training in (True, False)
     )
-    penalties = _penalties(inputs, cells, inputs.latent_size)
+    steps, batch_size, rate, size = schedule(settings, *cells.values.shape)
+    penalties = _penalties(inputs, cells, size)
     fit_rows, held_rows = split(len(cells), device)
     held_out, minibatches = cells[held_rows], Minibatches(fit_rows, cells)
-    steps, batch_size = schedule(recipe, cells)
     log.info("Training on %d cells: %d steps of %d.", len(fit_rows), steps, batch_size)
 
     def loss_at(progress: float) -> Tensor:
@@ -130,11 +146,15 @@ def train(
 
     resume = None
     if checkpoint:
-        fit = f"{recipe.model_dump_json()} {layout.model_dump_json()} {steps} {batch_size} {device}"
+        fit = f"{recipe.model_dump_json()} {layout.model_dump_json()} {steps} {batch_size}"
         digest = hashlib.sha256(fit.encode() + cells.values.cpu().numpy().tobytes()).hexdigest()
-        resume = Checkpoint(checkpoint, digest, tensors | penalties.state_dict(keep_vars=True))
-    parameters = [*(x for x in tensors.values() if x.requires_grad), *penalties.parameters()]
-    curve = optimise(parameters, loss_at, steps, settings.learning_rate, report, resume)
+        resume = Checkpoint(
+            checkpoint, digest, list((tensors | penalties.state_dict(keep_vars=True)).values())
+        )
+    matrices = {name: x for name, x in tensors.items() if x.ndim == 2 and name.endswith("weight")}
+    others = [x for name, x in tensors.items() if x.requires_grad and name not in matrices]
+    soap = Soap(list(matrices.values()), [*others, *penalties.parameters()])
+    curve = optimise(soap, loss_at, steps, rate, report, resume)
     with torch.no_grad():
         _refuse_collapse(judged, held_out)
     fitted = {name: x.detach().cpu().numpy().copy() for name, x in tensors.items()}

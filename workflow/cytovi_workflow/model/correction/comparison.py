@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from cytovi_workflow.cohort.model_sample import CONDITION_CODE, DONOR_CODE
 from cytovi_workflow.core import keys
@@ -25,9 +26,13 @@ FEWEST_IN_ANCHOR = 100
 
 
 def _text(obs: pd.DataFrame, column: str) -> pd.Series:
-    given = obs[column].astype(object) if column in obs else pd.Series("", obs.index)
-    text = given.where(given.notna(), "").astype(str).str.strip().str.casefold()
-    return text.mask(text.isin(MISSING), "")
+    if column not in obs:
+        return pd.Series("", obs.index)
+    codes, levels = pd.factorize(obs[column])
+    text = [str(level).strip().casefold() for level in levels]
+    # The last is for missing values.
+    names = np.array([*("" if x in MISSING else x for x in text), ""], dtype=object)
+    return pd.Series(names[codes], obs.index)
 
 
 def conditions(obs: pd.DataFrame) -> pd.Series:
@@ -137,5 +142,6 @@ class Comparison:
 
 def sum_by(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Sums over the first axis, for each code from 0 to the largest."""
-    flat = np.eye(codes.max() + 1, dtype=table.dtype)[codes].T @ table.reshape(len(codes), -1)
-    return flat.reshape(-1, *table.shape[1:])
+    ones, starts = np.ones(len(codes), dtype=table.dtype), np.arange(len(codes) + 1)
+    members = csc_array((ones, codes, starts), shape=(codes.max() + 1, len(codes)))
+    return (members @ table.reshape(len(codes), -1)).reshape(-1, *table.shape[1:])

@@ -7,12 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from anndata import AnnData
 
+from cytovi_workflow.core.neighbours import rows_by_code
 from cytovi_workflow.model.correction.comparison import Comparison
 from cytovi_workflow.model.correction.curves import Curves, column_quantiles
 from cytovi_workflow.model.correction.matching import fit_curves
 from cytovi_workflow.model.correction.shifts import Shifts, fit_shifts
 from cytovi_workflow.model.correction.signal import Signal
-from cytovi_workflow.model.layout import Layout, rows_by_code
+from cytovi_workflow.model.layout import Layout
 
 # Cells per pass: what stays in the cache. A power of two would make the columns compete for it.
 BLOCK = 1008
@@ -109,7 +110,7 @@ class Correction:
 
     def of_groups(self, values: np.ndarray, groups: np.ndarray) -> Corrected:
         both = np.empty((2, *values.shape), dtype=np.float32)
-        for group, members in enumerate(rows_by_code(groups)):
+        for group, members in rows_by_code(groups):
             for rows in np.split(members, range(BLOCK, len(members), BLOCK)):
                 both[0, rows], both[1, rows] = self(values[rows], group)
         return Corrected(*both)

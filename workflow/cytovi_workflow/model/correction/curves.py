@@ -1,7 +1,7 @@
 """A rising curve per batch and marker, and its fit to pairs of values."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,17 @@ ENDS = (0.001, 0.999)
 SLOPES = (0.05, 4.0)
 LEVELLING = 0.3
 STRETCHING, MOVING, INERTIA = 0.003, 1e-4, 1e-4
+
+
+class Places(NamedTuple):
+    """Values among the knots, which stay where they are while curves are fitted."""
+
+    index: np.ndarray
+    """The flat index of the knot below each value."""
+    way: np.ndarray
+    """From there to the next knot."""
+    straight: np.ndarray
+    """The values times their gain."""
 
 
 @dataclass(frozen=True)
@@ -50,20 +61,23 @@ class Curves:
         """Where the knots go."""
         return self.knots * self.gain[..., None] + self.moves
 
-    def _locate(self, values: np.ndarray, group: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
-        """The flat index of the knot below each value, and the way from there to the next."""
+    def locate(self, values: np.ndarray, group: np.ndarray | int) -> Places:
+        """`values` end in markers. `group` is one code, or broadcasts over the other axes."""
         along = (values - self.start[group]) / self.step[group]
-        along = np.fmin(np.fmax(along, 0, out=along), KNOTS - 1.001, out=along)
+        along.clip(0, KNOTS - 1.001, out=along)
+        np.copyto(along, 0, where=np.isnan(along))
         below, markers = np.floor(along), self.start.shape[1]
-        first = (np.asarray(group)[..., None] * markers + np.arange(markers)) * KNOTS
-        return below.astype(np.intp) + first, along - below
+        index = below.astype(np.intp)
+        index += (np.asarray(group)[..., None] * markers + np.arange(markers)) * KNOTS
+        return Places(index, along - below, values * self.gain[group])
+
+    def at(self, places: Places) -> np.ndarray:
+        found = np.diff(self.moves, append=np.float32(0)).ravel()[places.index] * places.way
+        found += self.moves.ravel()[places.index]
+        return np.add(found, places.straight, out=found)
 
     def __call__(self, values: np.ndarray, group: np.ndarray | int) -> np.ndarray:
-        """`values` end in markers. `group` is one code, or broadcasts over the other axes."""
-        index, way = self._locate(values, group)
-        way *= np.diff(self.moves, append=np.float32(0)).ravel()[index]
-        way += self.moves.ravel()[index]
-        return way + values * self.gain[group]
+        return self.at(self.locate(values, group))
 
     def of_group(self, group: int) -> Self:
         """As group 0, at a cost that does not grow with the number of groups."""
@@ -81,40 +95,38 @@ class Curves:
         return replace(self, moves=moves.astype(np.float32))
 
     def fitted(
-        self,
-        source: np.ndarray,
-        target: np.ndarray,
-        weight: np.ndarray,
-        group: np.ndarray,
-        bending: np.ndarray,
+        self, source: Places, target: np.ndarray, weight: np.ndarray, bending: np.ndarray
     ) -> Self:
         """Weighted least squares, with a penalty on `bending`. Without weight, nothing changes."""
-        (index, way), size = self._locate(source, group), self.moves.size
-        wanted = target - source * self.gain[group]
 
-        def total(terms: np.ndarray, above: bool = False) -> np.ndarray:
-            sums = np.bincount(index.ravel(), terms.ravel(), size).reshape(self.moves.shape)
-            return np.roll(sums, above, axis=-1)
+        def total(terms: np.ndarray) -> np.ndarray:
+            """Per piece of a curve, at its lower knot."""
+            sums = np.bincount(source.index.ravel(), terms.ravel(), self.moves.size)
+            return sums.reshape(self.moves.shape)
 
-        upper = weight * way
-        lower = weight - upper
+        def above(sums: np.ndarray) -> np.ndarray:
+            return np.roll(sums, 1, axis=-1)
+
+        upper, wanted = weight * source.way, target - source.straight
+        whole, once, twice = total(weight), total(upper), total(upper * source.way)
+        pull, upper_pull = total(weight * wanted), total(upper * wanted)
         knot = np.arange(KNOTS)
         first, second = (np.diff(np.eye(KNOTS), order, axis=0) for order in (1, 2))
         # Relative to the evidence, so that stiffness does not depend on the number of states.
-        near = total(lower) + total(upper, True)
+        near = whole - once + above(once)
         evidence = near.mean(axis=-1, keepdims=True)
         # Where there is none, a curve runs level instead of carrying on with its last slope.
         empty = 1 / (1 + np.square(10 * (near[..., 1:] + near[..., :-1]) / (evidence + 1e-9)))
         stretching = STRETCHING + LEVELLING * np.reshape(bending, (-1, 1, 1)) * empty
-        penalty = np.reshape(bending, (-1, 1, 1, 1)) * (second.T @ second) + MOVING * np.eye(KNOTS)
-        penalty = penalty + (first.T * stretching[..., None, :]) @ first
-        normal = evidence[..., None] * penalty + INERTIA * np.eye(KNOTS)
-        normal[..., knot, knot] += total(lower * (1 - way)) + total(upper * way, True)
-        beside = total(lower * way)[..., :-1]
+        stretching = evidence * stretching
+        normal = (evidence * np.reshape(bending, (-1, 1, 1)))[..., None] * (second.T @ second)
+        diagonal = whole - 2 * once + twice + above(twice) + stretching @ np.abs(first)
+        normal[..., knot, knot] += diagonal + evidence * MOVING + INERTIA
+        beside = (once - twice)[..., :-1] - stretching
         normal[..., knot[:-1], knot[1:]] += beside
         normal[..., knot[1:], knot[:-1]] += beside
         normal[..., 0, 0] += 1e9 * self.counted
-        right = total(lower * wanted) + total(upper * wanted, True) + INERTIA * self.moves
+        right = pull - upper_pull + above(upper_pull) + INERTIA * self.moves
         moves = np.linalg.solve(normal, right[..., None])[..., 0]
         return self.with_levels(self.knots * self.gain[..., None] + moves)
 

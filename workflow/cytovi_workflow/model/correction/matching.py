@@ -5,6 +5,7 @@ that disagrees with what the batch's other states say is taken for biology, and 
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,14 @@ def believed(squares: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.square(squares))
 
 
+def _weighted_quantile(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
+    """Along the last axis, as NumPy's `inverted_cdf`, which goes row by row."""
+    order = values.argsort()
+    reached = np.take_along_axis(weights, order, -1).cumsum(axis=-1, dtype=float)
+    place = (reached >= level * reached[..., -1:]).argmax(axis=-1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, place, -1), -1)[..., 0]
+
+
 def balance(plan: Comparison, cells: np.ndarray) -> np.ndarray:
     """Samples by states: near 0 where a state is far commoner or rarer than in other batches.
 
@@ -73,7 +82,7 @@ def balance(plan: Comparison, cells: np.ndarray) -> np.ndarray:
     # The usual ratio is that of the states that both have: a tumour can fill half of all states.
     shared = np.minimum(softmax(logs, axis=1), softmax(theirs, axis=1))
     ratios = logs - theirs
-    ratios -= np.quantile(ratios, 0.5, 1, weights=shared, method="inverted_cdf")[:, None]
+    ratios -= _weighted_quantile(ratios, shared, 0.5)[:, None]
     return np.exp(-((ratios / np.log(UNEVEN)) ** 4))
 
 
@@ -94,15 +103,20 @@ class Profiles:
 
 def _typical_cells(plan: Comparison, points: np.ndarray, state: np.ndarray) -> np.ndarray:
     """Leave out a sample's cells in a state where they are unlike the rest of its batch's."""
-    table = pd.DataFrame(points).groupby([plan.sample, state])
-    means, counts = table.mean(), table.size().to_numpy()[:, None]
-    sample, own = (means.index.get_level_values(level).to_numpy() for level in (0, 1))
-    peers = means.groupby([plan.group_of_sample[sample], own])
-    gaps = (means - peers.transform("median")).to_numpy()
-    noise = np.square(points - means.to_numpy()[table.ngroup()]).mean(axis=0) / counts
+    states = state.max() + 1
+    pair, found = pd.factorize(plan.sample * states + state)
+    counts = np.bincount(pair)[:, None]
+    means = sum_by(pair, points) / counts.astype(np.float32)
+    sample, own = np.divmod(found, states)
+    peers = pd.DataFrame(means).groupby(plan.group_of_sample[sample] * states + own)
+    is_judged = peers[0].transform("size").to_numpy() > 2
+    if not is_judged.any():
+        return np.ones(len(points), dtype=bool)
+    gaps = means - peers.transform("median").to_numpy()
+    noise = np.square(points - means[pair]).mean(axis=0) / counts
     usual = np.square(1.5 * np.median(np.abs(gaps), axis=0)).clip(SMALL_GAP**2)
     unlike = (np.square(gaps) / (usual + noise)).max(axis=1) > (1.5 * OUTLYING) ** 2
-    return ~(unlike & (peers[0].transform("size") > 2).to_numpy())[table.ngroup()]
+    return ~(unlike & is_judged)[pair]
 
 
 def _counts(plan: Comparison, state: np.ndarray, kept: np.ndarray | None = None) -> np.ndarray:
@@ -116,12 +130,12 @@ def profile(plan: Comparison, values: np.ndarray, state: np.ndarray, kept: np.nd
     key = (plan.unit * states + state)[kept]
     order = np.argsort(key, stable=True)
     sizes = np.bincount(key, minlength=units * states)
-    starts, ordered = sizes.cumsum() - sizes, values[kept][order].T.copy()
+    starts, ordered = sizes.cumsum() - sizes, values[np.flatnonzero(kept)[order]].T.copy()
     counts = np.zeros((len(sizes), values.shape[1]), dtype=np.float32)
-    for code in np.flatnonzero(sizes):
-        block = ordered[:, starts[code] : starts[code] + sizes[code]]
-        block.sort()
-        counts[code] = (block == block).sum(axis=1)
+    used = starts[sizes > 0]
+    counts[sizes > 0] = np.add.reduceat(ordered == ordered, used, axis=1, dtype=np.int32).T
+    for start, end in pairwise([*used.tolist(), len(key)]):
+        ordered[:, start:end].sort()
     places = (starts[:, None, None] + LEVELS[:, None] * counts[:, None]).astype(int)
     quantiles = ordered[np.arange(len(ordered)), places.clip(max=len(key) - 1)]
     per_sample = _counts(plan, state, kept)
@@ -176,9 +190,8 @@ def _agreement(
         anchors = members[plan.is_anchor[members]]
         judges = anchors if len(anchors) else members
         if weight[judges].any():
-            usual[members] = np.quantile(
-                np.abs(gaps[judges]), 0.6, weights=weight[judges], method="inverted_cdf"
-            )
+            sizes, weights = np.abs(gaps[judges]).ravel(), weight[judges].ravel()
+            usual[members] = _weighted_quantile(sizes, weights, 0.6)
     scale = np.square(usual.clip(SMALL_GAP))[:, None, None, None] + noise
     # A marker's positive cells may be of one kind. If none of their states agrees, its gain is off.
     own, theirs = (x.mean(axis=2, keepdims=True) / ranges for x in (moved, target))
@@ -228,12 +241,10 @@ def fit_curves(
 
     `stiffness`, per group, multiplies the penalty on bending.
     """
-    group = plan.group_of_unit[:, None, None]
+    group, cells = plan.group_of_unit[:, None, None], curves.locate(values, plan.group)
     say = np.where(plan.beside_anchor, 0, 1)[:, None]
     for index, (states, bending) in enumerate(ROUNDS):
-        moved = np.empty_like(values)
-        for code, rows in enumerate(plan.members):
-            moved[rows] = curves(values[rows], code)
+        moved = curves.at(cells)
         ranges = marker_ranges(moved)
         points = as_points(moved, ranges)[:, encoded]
         if not index:
@@ -243,17 +254,15 @@ def fit_curves(
         found = _profiles(plan, values, points, states, seed + index)
         # A zero stays where it is, so it says nothing of the curve.
         free = ~curves.counted[group] | (found.quantiles > 0)
-        trust = np.ones_like(found.worth)
+        trust, places = np.ones_like(found.worth), curves.locate(found.quantiles, group)
         for again, power in enumerate(STIFFENING):
-            moved = curves(found.quantiles, group)
+            moved = curves.at(places)
             typical = trust.mean(axis=2, keepdims=True)
             target, others = consensus(plan, moved, found.worth * (typical + 0.01))
             if again or index > 1:
                 trust = _agreement(plan, found, moved, target, others, ranges, encoded)
-            weight = found.worth * say[:, None, None] * trust * others * free
-            curves = curves.fitted(
-                found.quantiles, target, weight, group, bending * stiffness**power
-            )
+            weight = found.worth * say[:, None, None].astype(np.float32) * others * trust * free
+            curves = curves.fitted(places, target, weight, bending * stiffness**power)
         curves = curves.centred(shares)
     return curves, say
 
