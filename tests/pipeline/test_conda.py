@@ -26,7 +26,7 @@ def test_locally(tmp_path):
 
 def test_under_slurm_without_a_network(tmp_path):
     folder = clone(tmp_path / "clone")
-    run_command([SNAKEMAKE, "--cores", "1", *CONDA, "--conda-create-envs-only"], cwd=folder)
+    run_command([SNAKEMAKE, "--profile", "slurm", *CONDA, "--conda-create-envs-only"], cwd=folder)
     with cluster(tmp_path / "cluster.log") as login:
         run_command([*login, f"--wdns={folder}", SNAKEMAKE, "--profile", "slurm", *CONDA])
     assert_ran_in_two_environments(folder)

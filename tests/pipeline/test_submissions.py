@@ -52,6 +52,9 @@ class DryRun:
 def test_the_demo_waits_three_times_and_holds_a_gpu_only_to_train(tmp_path):
     plan = DryRun(clone(tmp_path))
     assert (plan.path, plan.alone) == (3, ["all"]) and len(plan.rules) <= 5
+    assert all(
+        f"Group job {name} " in plan.text for name in ("simulate_to_merge", "embed_to_report")
+    )
     assert sorted(plan.with_gpu) == [["benchmark_imputation"], ["train"]]
 
 

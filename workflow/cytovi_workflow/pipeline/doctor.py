@@ -30,7 +30,7 @@ REMEDIES = {
     "account": "Set slurm_account in the profile.",
     "partition": "Set slurm_partition or gpu_partition in the profile.",
     "gres|gpu|node configuration": "Set gpu_request, gpu_type or gpu_partition in the profile.",
-    "": "Add what it asks for to the profile's default-resources.",
+    "": "Correct or add that setting in the profile's default-resources.",
 }
 """By a pattern in Slurm's refusal."""
 

@@ -20,8 +20,6 @@ DEFAULT_CORES = 4
 SIZES = {"_cores", "_nodes", "runtime", "tmpdir"}
 SIZES |= {name + unit for name in ("mem", "disk") for unit in ("", "_mb", "_mib")}
 MEMORY_VARIABLE = "CYTOVI_ALLOCATED_MB"
-SIZES_THE_REST = "merge"
-"""The memory of later steps follows the size of the subsample that this one writes."""
 ENDED = "ended"
 RULE_FOLDERS: set[str] = set()
 
@@ -31,6 +29,11 @@ _snakemakes_groups = DAG.update_groups
 def _is_ours(rule: Any) -> bool:
     """Not a rule of a workflow that has this one as a module."""
     return str(rule.basedir) in RULE_FOLDERS
+
+
+def _is_last(job: Any) -> bool:
+    """Of its submission: the memory of later steps follows the size of the subsample."""
+    return job.rule.params.get("step") == "merge"
 
 
 def _need(job: Any) -> Need:
@@ -70,13 +73,14 @@ class Submission(GroupJob):
     """Keeps the work of jobs that finished, and is tried again with only the others."""
 
     is_local = False
+    _resources: dict[str, Any] | None
 
     def __init__(self, jobs: Iterable[Any], limits: Any) -> None:
         super().__init__("", frozenset(jobs), limits)
         self.finalize()
+        ends = self.toposorted[0], list(filter(_is_last, self)) or self.toposorted[-1]
         first, last = (
-            min((-self.dag.priority(job), job.rule.name) for job in self.toposorted[end])[1]
-            for end in (0, -1)
+            min((-self.dag.priority(job), job.rule.name) for job in end)[1] for end in ends
         )
         self.groupid = first if first == last else f"{first}_to_{last}"
         self.left = list(self)
@@ -152,10 +156,8 @@ def _tasks(dag: Any) -> dict[Any, Task]:
         after = frozenset(before - {unit})
         if unit is job and _is_ours(job.rule) and can_share and not _has_gpu(_wishes(job)):
             kind = frozenset((name, str(value)) for name, value in _wishes(job).items())
-            is_last = job.rule.params.get("step") == SIZES_THE_REST
-            tasks[job] = Task(
-                after, kind, (job.rule.snakefile, job.rule.lineno), _need(job), is_last
-            )
+            written_at = job.rule.snakefile, job.rule.lineno
+            tasks[job] = Task(after, kind, written_at, _need(job), _is_last(job))
         else:
             tasks[unit] = Task(after)
     return tasks
