@@ -9,7 +9,7 @@ from cytovi_workflow.formats.store import Events, Header, write_events
 from cytovi_workflow.sheets.obs_columns import sheet_table
 
 
-def merge(folder, samples, total, labels=None):
+def merge(folder, samples, total, labels=None, workers=1):
     """`samples` maps a name to its markers and values."""
     paths, members = [], []
     for name, (markers, values) in samples.items():
@@ -20,7 +20,7 @@ def merge(folder, samples, total, labels=None):
         paths.append(folder / f"{name}.h5")
         write_events(paths[-1], Events(header, values, 2 * np.arange(len(values)), ["odd"], codes))
         members.append(ModelSample(name=name, batch="run", panel=None))
-    return merging.draw_subsample(paths, members, total, seed=0)
+    return merging.draw_subsample(paths, members, total, 0, workers)
 
 
 def noise(count, markers, seed=0):
@@ -58,6 +58,12 @@ def test_rare_states_and_labels_are_kept(tmp_path):
     cells = merge(tmp_path, {"a": (list("ABCDE"), values)}, total=1000, labels=labels)
     assert {*range(10), *range(500, 507)} <= set(cells.obs["event"] // 2)
     assert cells.n_obs < 1060
+
+
+def test_the_subsample_is_the_same_on_several_cores(tmp_path):
+    samples = {str(n): (list("ABC"), noise(400 * n, 3, n)) for n in (1, 5, 9)}
+    alone, shared = (merge(tmp_path, samples, 1500, workers=n) for n in (1, 3))
+    assert alone.obs.equals(shared.obs) and (alone.X == shared.X).all()
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -131,3 +131,6 @@ def test_a_new_file_is_planned_without_the_others_and_as_from_scratch(folder, mo
     (inputs := inputs_of("abcd")).preflight()
     assert opened == {"d"}
     assert CohortPlan.unpacked(inputs._plan) == plan_cohort(inputs.requests)
+
+    inputs.store.with_suffix(".pickle").write_bytes(b"from elsewhere")
+    assert inputs_of("abc").preflight() and opened == set("abcd")

@@ -25,6 +25,7 @@ from cytovi_workflow.formats.store import (
 )
 
 VALUES_PER_CHUNK, EVENTS_IN_CACHE = 4_000_000, 4000
+MAPPED_VALUES = 250_000_000
 # By default; this keeps every job that holds the subsample under 4 GB.
 MOST_CELLS, MOST_VALUES = 200_000, 30_000_000
 
@@ -123,7 +124,10 @@ def balanced_draws(
         rows = _with_rare_rows(events, drawn, shared, own_seed)
         return events.take(rows), ~np.isin(rows, drawn)
 
-    return in_processes(draw, range(len(paths)), workers)
+    # A worker comes to hold the whole of the sample that it has mapped.
+    return in_processes(
+        draw, range(len(paths)), min(workers, MAPPED_VALUES // (max(sizes) * markers))
+    )
 
 
 def _labels(samples: Sequence[Events]) -> pd.Categorical:

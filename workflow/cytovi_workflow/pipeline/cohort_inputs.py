@@ -125,21 +125,24 @@ class CohortInputs:
             for name, request in self.requests.items()
         }
         if stored.get("stamp") != (stamp := _digest(states)):
-            stored = self._planned(states) | {"stamp": stamp}
+            stored = self._planned(states, stored.get("memory")) | {"stamp": stamp}
             write_whole(self.store, to_json(stored))
         return stored
 
-    def _planned(self, states: dict[str, str]) -> dict[str, Any]:
+    def _planned(self, states: dict[str, str], as_written: str | None) -> dict[str, Any]:
         from cytovi_workflow.ingest.planning.cohort import plan_cohort
         from cytovi_workflow.ingest.planning.memory import Memory
         from cytovi_workflow.ingest.planning.summary import summarise
 
         kept = self.store.with_suffix(".pickle")
-        memory = Memory(states, pickle.loads(kept.read_bytes()) if kept.is_file() else {})
+        # A pickle can run code, so one that came with a copy of the folder is never opened.
+        is_ours = kept.is_file() and file_state(str(kept)) == as_written
+        memory = Memory(states, pickle.loads(kept.read_bytes()) if is_ours else {})
         with without_collection():
             plan = plan_cohort(self.requests, memory=memory)
         write_whole(kept, pickle.dumps(memory.used))
-        return plan.packed() | {"summary": "" if plan.problems else summarise(plan.samples)}
+        summary = "" if plan.problems else summarise(plan.samples)
+        return plan.packed() | {"summary": summary, "memory": file_state(str(kept))}
 
     @cached_property
     def panels_differ(self) -> bool:

@@ -47,7 +47,8 @@ class EventStores:
             by_file[sample.file].append(sample)
         total = sum(self.sizes.values()) + OVERHEAD_MEGABYTES * len(self.samples)
         jobs = min(MOST_JOBS, 1 + int(total / MEGABYTES_PER_JOB))
-        shares, done = defaultdict(list), 0.0
+        shares: dict[int, list[Sample]] = defaultdict(list)
+        done = 0.0
         for file, samples in by_file.items():
             shares[int(jobs * done / total)] += samples
             done += self.sizes[file] + OVERHEAD_MEGABYTES * len(samples)

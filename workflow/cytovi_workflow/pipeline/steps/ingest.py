@@ -123,7 +123,7 @@ def run(
             due[task.request.file].append(task)
     log.info("Reading %d of %d samples.", sum(map(len, due.values())), len(tasks))
 
-    by_workers, failures = defaultdict(list), []
+    by_workers, failures = defaultdict(list), list[str]()
     for file, own in due.items():
         megabytes = WORKER_MB + MB_PER_FILE_MB * Path(file).stat().st_size / 1e6
         by_workers[min(threads, int(WORKERS_MB / megabytes) or 1)].append(own)
