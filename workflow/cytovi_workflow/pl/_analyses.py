@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -9,6 +10,7 @@ from cytovi_workflow.analyses.differential.abundance import AbundanceScores
 from cytovi_workflow.analyses.trajectory.lineage import Lineage
 from cytovi_workflow.core import keys
 from cytovi_workflow.core.errors import WorkflowError, some
+from cytovi_workflow.core.sampling import uniform_rows
 from cytovi_workflow.pl._drawing import shown, sketch
 from cytovi_workflow.pp._cohort import require
 from cytovi_workflow.report.sections import abundance, expression, rna
@@ -74,12 +76,15 @@ def fold_changes(table: pd.DataFrame) -> Any:
 
 
 def genes(imputed: AnnData, names: Sequence[str]) -> Any:
-    """The named genes on the UMAP, from :func:`~cytovi_workflow.tl.impute_rna`."""
+    """The named genes in up to 30,000 cells, from :func:`~cytovi_workflow.tl.impute_rna`."""
     require(imputed, keys.UMAP, "imputed", made_by="cw.tl.populations, then cw.tl.impute_rna,")
     names = [names] if isinstance(names, str) else list(names)
     if lacking := [name for name in names if name not in imputed.var_names]:
         raise WorkflowError(f"{some(lacking)} is not among the imputed genes.")
-    cells = imputed[imputed.obs["imputed"], names]
+    rows = np.flatnonzero(imputed.obs["imputed"])
+    cells = imputed[
+        rows[uniform_rows(len(rows), abundance.PLOTTED_CELLS, np.random.default_rng(0))], names
+    ]
     with sketch() as section:
         rna.gene_maps(section, cells.obsm[keys.UMAP], cells.to_df())
         return section.axes()

@@ -20,13 +20,13 @@ from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import LOOK, plain_log_ticks
 
 
-def plotted(adata: AnnData, seed: int = 0) -> PlottedCells:
+def plotted(adata: AnnData, seed: int = 0, most: int | None = None) -> PlottedCells:
     """The cells in random order, as the report draws them."""
     cells, nowhere = as_cohort(adata), np.zeros((adata.n_obs, 2))
     cells.obs[keys.CLUSTER] = as_text(cells.obs.get(keys.CLUSTER, cells.obs[keys.TECHNOLOGY]))
     latent, umap = (cells.obsm.get(name, nowhere) for name in (keys.LATENT, keys.UMAP))
     corrected = cells.layers.get(keys.CORRECTED, cells.X)
-    return PlottedCells(cells.obs, cells.var, cells.X, corrected, latent, umap).draw(None, seed)
+    return PlottedCells(cells.obs, cells.var, cells.X, corrected, latent, umap).draw(most, seed)
 
 
 def shown(figure: Figure) -> Any:

@@ -18,15 +18,19 @@ from cytovi_workflow.sheets.levels import find_name
 from cytovi_workflow.tl._mapping import DRIFT
 
 
-def _grouped(adata: AnnData, by: str | None, argument: str) -> tuple[PlottedCells, str]:
+def _grouped(
+    adata: AnnData, by: str | None, argument: str, most: int | None = None
+) -> tuple[PlottedCells, str]:
     """Results of release 0.2.0 may have clusters alone."""
     if by is None:
         by = keys.CELL_TYPE if keys.CELL_TYPE in adata.obs else keys.CLUSTER
         require(adata, by, made_by="cw.tl.populations")
     if column(adata, by, argument).dtype.kind == "f" and adata.obs[by].nunique() > MOST_IN_LEGEND:
         raise WorkflowError(f"'{by}' holds numbers, not names. scanpy's plots can draw those.")
-    cells = plotted(adata)
-    cells.obs = cells.obs.assign(**{by: as_text(cells.obs[by])})
+    cells = plotted(adata, most=most)
+    # The levels of all cells, drawn or not, decide the colours.
+    levels = as_text(adata.obs[by]).cat.categories
+    cells.obs = cells.obs.assign(**{by: as_text(cells.obs[by]).cat.set_categories(levels)})
     return cells, by
 
 
@@ -58,9 +62,9 @@ def umap(adata: AnnData, color: str | None = None) -> Any:
         `lineage`, `cell_type` (the default), `cluster`, or another column of names in `obs`.
     """
     require(adata, keys.UMAP, made_by="cw.tl.populations")
-    cells, color = _grouped(adata, color, "color")
+    cells, color = _grouped(adata, color, "color", populations.UMAP_CELLS)
     with sketch():
-        return shown(populations.population_map(cells[: populations.UMAP_CELLS], color)[0])
+        return shown(populations.population_map(cells, color)[0])
 
 
 def gates(adata: AnnData, cell_types: str | Sequence[str] | None = None) -> Any:
@@ -75,7 +79,7 @@ def gates(adata: AnnData, cell_types: str | Sequence[str] | None = None) -> Any:
     """
     require(adata, GATES, made_by="cw.tl.populations")
     gating = Typing.model_validate_json(adata.uns[GATES]).gating
-    cells = plotted(adata)[: gate_section.GATED_CELLS]
+    cells = plotted(adata, most=gate_section.GATED_CELLS)
     if not np.isin(gating.markers, cells.markers).all():
         raise WorkflowError("The gates need all the markers that cw.tl.populations was given.")
     views = {view.name: view for view in gate_section.gate_views(cells, gating)}

@@ -14,7 +14,7 @@ from cytovi_workflow.report.style import DIVERGING, GREY, SEQUENTIAL, panels, sh
 LEGEND_ROWS = 25
 MOST_IN_LEGEND = 50
 COLUMNS_PER_BAND = 70
-MOST_VECTOR_TILES = 3000
+MOST_VECTOR_POINTS = MOST_VECTOR_TILES = 3000
 
 
 def dots(axes: Any, points: np.ndarray, colour: Any, size: float = 0) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import nnls
 
 from cytovi_workflow.analyses.differential.sample_tests import empirical_log_odds
@@ -26,6 +27,14 @@ class View(NamedTuple):
     """The share of the variance that each column explains."""
 
 
+def _kernel_product(one: sparse.sparray, other: sparse.sparray) -> float:
+    """Of two groupings' centred kernels, without forming these matrices of samples by samples."""
+    both, count = one.T @ other, one.shape[0]
+    rows, columns = both.sum(axis=1), both.sum(axis=0)
+    by_chance = (rows @ rows) * (columns @ columns) / count**2
+    return both.power(2).sum() - 2 * rows @ both @ columns / count + by_chance
+
+
 def variance_shares(features: np.ndarray, columns: Mapping[str, np.ndarray]) -> pd.Series:
     """Variance components of random effects, summed over features, by MIVQUE(0).
 
@@ -37,14 +46,15 @@ def variance_shares(features: np.ndarray, columns: Mapping[str, np.ndarray]) -> 
         codes = pd.factorize(values)[0]
         if 0 < codes.max() < len(codes) - 1:
             groupings.setdefault(tuple(codes), []).append(name)
-    kernels = []
-    for grouping in [*groupings, range(len(centred))]:
-        kernel = np.equal.outer(grouping, grouping).astype(float)
-        kernel -= kernel.mean(axis=0)
-        kernels.append((kernel - kernel.mean(axis=1, keepdims=True)).ravel())
-    matrix = np.column_stack(kernels)
+    each = np.arange(len(centred))
+    levels = [sparse.csr_array((np.ones(len(each)), (each, codes))) for codes in [*groupings, each]]
+    products = np.array([[_kernel_product(one, other) for other in levels] for one in levels])
+    squares = [np.square(one.T @ centred).sum() for one in levels]
+    # These are the normal equations, and `nnls` takes their square root.
+    sizes, axes = np.linalg.eigh(products)
+    roots, axes = np.sqrt(sizes[kept := sizes > 1e-12 * sizes[-1]]), axes[:, kept]
     # Times each kernel's trace: the part of the sum of squares that the component accounts for.
-    variances = nnls(matrix, (centred @ centred.T).ravel())[0] * (matrix[:, -1] @ matrix)
+    variances = nnls((axes * roots).T, squares @ axes / roots)[0] * products[-1]
     names = [*map(" or ".join, groupings.values()), RESIDUAL]
     return pd.Series(variances / (variances.sum() or 1), names)
 

@@ -22,7 +22,6 @@ from cytovi_workflow.report.style import (
 
 MOST_PANELS = 12
 MOST_LABELS = 8
-MOST_VECTOR_POINTS = 3000
 
 
 def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
@@ -35,7 +34,7 @@ def volcano(table: pd.DataFrame, effect: str, fdr: float) -> Figure:
         imputed = rows["imputed"] if "imputed" in rows else pd.Series(False, rows.index)
         edge = np.where(rows["called"], colour, GREY)
         face = np.where(imputed, "none", edge)
-        is_dense = len(rows) > MOST_VECTOR_POINTS
+        is_dense = len(rows) > plots.MOST_VECTOR_POINTS
         axis.scatter(rows["effect"], rows["height"], 12, face, edgecolors=edge, rasterized=is_dense)
         axis.axvline(0, color=GREY, linewidth=0.5)
         axis.margins(0.15)
@@ -93,6 +92,7 @@ def donor_values(
             axis.scatter(rows["slope"], rows["value"], 9, colour, linewidths=0, zorder=2)
         else:
             _by_group(axis, rows, palette, paired)
+        axis.collections[-1].set_rasterized(len(table) > plots.MOST_VECTOR_POINTS)
         if unit.startswith("%"):
             axis.set_ylim(0, 1.1 * rows["value"].max() or 1)
         axis.locator_params("both" if has_slope else "y", nbins=3)

@@ -10,6 +10,7 @@ from cytovi_workflow.analyses.differential.participants import donors_of
 from cytovi_workflow.analyses.differential.sample_view import FEWEST_EVENTS, RESIDUAL, View, views
 from cytovi_workflow.core import keys
 from cytovi_workflow.populations.summary import Summary
+from cytovi_workflow.report.plots import MOST_VECTOR_POINTS
 from cytovi_workflow.report.section import Section
 from cytovi_workflow.report.style import GREY, SEQUENTIAL, colours, panels, short
 from cytovi_workflow.sheets.levels import Sheet, as_number, column_name, is_missing
@@ -35,6 +36,7 @@ def components(found: Mapping[str, View], table: pd.DataFrame, columns: Sequence
         rows, is_last = table[table["features"] == kind], (number + 1) % len(found) == 0
         numbers = None if column in USUAL_COLUMNS else _numbers(list(rows[column]))
         look = {"s": float(np.clip(1500 / len(rows), 4, 24)), "linewidths": 0}
+        look["rasterized"] = len(table) * len(columns) > MOST_VECTOR_POINTS
         if numbers is not None:
             axis.scatter(rows["pc1"], rows["pc2"], c=GREY, **look)
             points = axis.scatter(rows["pc1"], rows["pc2"], c=numbers, cmap=SEQUENTIAL, **look)
