@@ -30,8 +30,8 @@ from cytovi_workflow.model.trainable import TrainableNetwork, initial_tensors
 
 # Batch norm's statistics need several runs of cells.
 BATCH_SIZE, SMALLEST_BATCH = 512, 128
-# Steps, and more for each marker.
-RIGID_STEPS, FREE_STEPS, FEWEST_STEPS = (400, 5), (1200, 20), 300
+# Steps, more for each marker, and the most. The ELBO of a wide panel takes long to level off.
+RIGID_STEPS, FREE_STEPS, FEWEST_STEPS = (400, 5, 1150), (1200, 70, 4200), 300
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 4000
@@ -51,8 +51,8 @@ def schedule(settings: Training, cells: int, markers: int) -> Schedule:
     usual = min(BATCH_SIZE, max(SMALLEST_BATCH, cells // 8))
     batch_size = max(SMALLEST_BATCH, settings.batch_size or usual)
     # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
-    base, per_marker = RIGID_STEPS if settings.rigidity else FREE_STEPS
-    steps = min(base + per_marker * min(markers, 150), max(FEWEST_STEPS, 150 * cells // usual))
+    base, per_marker, most = RIGID_STEPS if settings.rigidity else FREE_STEPS
+    steps = min(base + per_marker * markers, most, max(FEWEST_STEPS, 150 * cells // usual))
     # Smaller minibatches see as many cells in more steps, with the same noise in the weights.
     share = min(1, batch_size / usual)
     steps, rate = settings.steps or round(steps / share), settings.learning_rate * share**0.5
