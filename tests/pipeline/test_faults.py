@@ -113,7 +113,7 @@ def test_an_older_file_in_a_sample_s_place_and_a_run_that_then_fails(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
     failed = run_workflow(folder, *TARGETS, "--config", "training={device: cuda}", check=False)
-    assert failed.returncode == 1
+    assert failed.returncode == 1 and "Traceback" not in failed.stdout
     ingested = read_header(folder / "results/work/events/D01_P1.h5").sha256
     assert ingested == checksums(folder / "fcs")["D04_P1.fcs"]
     assert not list(folder.glob("results/samples/*"))

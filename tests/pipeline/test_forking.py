@@ -88,14 +88,12 @@ def test_what_the_server_imports_is_safe_to_fork():
     script = """
 import sys, threading
 from cytovi_workflow.pipeline import forking, launch
-import matplotlib, torch
-look, precision = repr(matplotlib.rcParams), torch.get_float32_matmul_precision()
+import matplotlib
+look = repr(matplotlib.rcParams)
 for step in forking.SHARED_STEPS:
     launch.import_step(step, *forking.LATE_IMPORTS.get(step, []))
-assert not {"scvi", "pynndescent", "scanpy"} & set(sys.modules)
-assert not sys.modules["jax._src.xla_bridge"].backends_are_initialized()
-assert not torch.cuda.is_initialized() and threading.active_count() == 1
-assert (look, precision) == (repr(matplotlib.rcParams), torch.get_float32_matmul_precision())
+assert not {"torch", "jax", "pynndescent", "scanpy"} & set(sys.modules)
+assert threading.active_count() == 1 and look == repr(matplotlib.rcParams)
 """
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "workflow")}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)

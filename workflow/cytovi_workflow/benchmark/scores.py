@@ -1,5 +1,6 @@
 """The scIB metrics of one embedding, by scib-metrics, which takes seconds to import."""
 
+import os
 import platform
 from typing import TYPE_CHECKING
 from unittest.mock import patch
@@ -19,16 +20,14 @@ BIO_WEIGHT = 0.6
 
 
 def share_compiled_code() -> None:
-    """Have JAX keep what it compiles for later jobs.
+    """Have JAX keep what it compiles for later jobs. Call this before it is imported.
 
     Compiling takes ten times as long as scoring, and depends only on the labels' sizes. So the job
     that scores the peers while the model trains spares the one that the report waits for.
     """
-    import jax
-
     # Compiled code may not run on another node's processor.
-    jax.config.update("jax_compilation_cache_dir", f".snakemake/jax/{platform.node()}")
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f".snakemake/jax/{platform.node()}")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def neighbours(points: np.ndarray, n_neighbors: int) -> "NeighborsResults":

@@ -18,19 +18,19 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-# In the order of need. Importing them must start no GPU and no thread pool, which a fork
-# would break, and must change no library's settings. Any other step is imported by its own job.
+# In the order of need. Importing them must start no thread pool, which a fork would break, and
+# change no library's settings. Nor may they import torch or JAX, whose 350 MB would count towards
+# every job's memory. Any other step is imported by its own job.
 SHARED_STEPS = [
-    *("ingest", "merge", "train", "embed", "qc", "benchmark_imputation", "benchmark_methods"),
+    *("ingest", "merge", "embed", "qc", "benchmark_imputation", "benchmark_methods"),
     *("annotate", "apply", "summarise_samples", "count_neighbourhoods", "name_samples"),
     *("tabulate_expression", "abundance_scores", "compare", "sample_view", "describe_populations"),
     *("describe_gates", "unequal_losses", "overview", "benchmark_integration", "build_reference"),
     *("cohort", "report"),
 ]
-# What several of them import only once they run. Not scib-metrics, which starts a thread pool.
+# What several of them import only once they run.
 LATE_IMPORTS = {
     "embed": ["scranpy"],
-    "benchmark_methods": ["chex", "jax"],
     "compare": ["ftfy"],
     "cohort": ["pyarrow.dataset", "pyarrow.parquet"],
 }
@@ -40,14 +40,16 @@ SUCCESS = b"done"
 
 def serve(import_step: Callable[..., object]) -> tuple[dict[str, Any], socket.socket]:
     """Returns only in a fork, with its request and the socket on which it reports success."""
-    snakemake, wanted, children = socket.socket(fileno=os.dup(0)), list[str](), set[int]()
+    snakemake, wanted = socket.socket(fileno=os.dup(0)), list[str]()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def load(step: str) -> None:
         import_step(step, *LATE_IMPORTS.get(step, []))
 
     def reap(*_: object) -> None:
-        children.difference_update([pid for pid in children if os.waitpid(pid, os.WNOHANG)[0]])
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
 
     signal.signal(signal.SIGCHLD, reap)
     while True:
@@ -63,9 +65,8 @@ def serve(import_step: Callable[..., object]) -> tuple[dict[str, Any], socket.so
             continue
         if request["step"] in SHARED_STEPS:
             load(request["step"])
-        if not (pid := os.fork()):
+        if not os.fork():
             break
-        children.add(pid)
         for descriptor in descriptors:
             os.close(descriptor)
 
@@ -108,9 +109,8 @@ class Server:
         ours, theirs = socket.socketpair()
         with ours, ours.makefile("rb") as replies:
             with theirs, suppress(OSError):
-                socket.send_fds(
-                    self.socket, [json.dumps(request).encode()], [theirs.fileno(), 1, 2]
-                )
+                message = json.dumps(request).encode()
+                socket.send_fds(self.socket, [message], [theirs.fileno(), 1, 2])
             if not (pid := replies.readline()):
                 return None
             with benchmarked(int(pid), record):
@@ -118,14 +118,16 @@ class Server:
 
     def take_over(self, rule: Any, step: str) -> None:
         """Fork the rule's jobs. Its shell command stays, for a failed job's message."""
+        from snakemake.exceptions import WorkflowError
+
         by_shell = rule.run_func
 
         def by_fork(*arguments: Any) -> None:
             job = inspect.signature(by_shell).bind(*arguments).arguments
-            command, (log,) = job["params"].command, job["log"]
+            (log,) = job["log"]
             request = {
                 "step": step,
-                "job": shlex.split(command)[-1],
+                "job": shlex.split(job["params"].command)[-1],
                 "log": log,
                 "tmpdir": job["resources"].tmpdir,
             }
@@ -133,6 +135,6 @@ class Server:
             if succeeded is None:
                 by_shell(*arguments)
             elif not succeeded:
-                raise subprocess.CalledProcessError(1, f"{command} {shlex.quote(log)}")
+                raise WorkflowError(f"The job failed: see {log}.")
 
         rule.run_func = by_fork

@@ -39,8 +39,6 @@ def limit_threads(threads: int) -> None:
         from threadpoolctl import threadpool_limits
 
         threadpool_limits(threads)
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(threads)
 
 
 def load_package() -> None:
