@@ -103,7 +103,8 @@ def main() -> None:
     seconds = {}
     with tempfile.TemporaryDirectory() as folder:
         if options.files:
-            return cohort(Path(folder), options.files, options.events, options.markers)
+            cohort(Path(folder), options.files, options.events, options.markers)
+            return
         path = Path(folder, "sample.fcs")
         simulate(path, options.events, options.markers)
         for tool in ["ingest"] if options.alone else ["ingest", "readfcs"]:

@@ -24,7 +24,7 @@ from cytovi_workflow.sheets.controls import Control, read_controls
 DATA = Path(os.environ["CYTOVI_TEST_DATA"])
 AURORA, LSR = DATA / "aurora_ilt", DATA / "lsrii_activation"
 GLOW = "Alexa Fluor 405-A"
-"""No control is for this detector, so once compensated it reads their autofluorescence."""
+"""No control is for this detector, so it can be given to their autofluorescence."""
 
 
 def events(*paths: Path | str) -> pd.DataFrame:
@@ -103,14 +103,18 @@ def conventional() -> None:
     worst = {}
     for name, spillover in matrices.items():
         for control in stains:
-            raw = events(control.file)[spillover.detectors]
-            raw = raw[raw.max(axis=1) < 262_000]
+            tube = events(control.file)
+            tube = tube[tube[spillover.detectors].max(axis=1) < 262_000]
+            raw = tube[spillover.detectors]
+            gate = (tube["FSC-A"].between(30_000, 100_000) & (tube["SSC-A"] < 50_000)).to_numpy()
             cells = pd.DataFrame(
                 raw.to_numpy() @ np.linalg.inv(spillover.matrix), columns=list(raw)
             )
             own, others = cells[control.channel], [c.channel for c in stains if c is not control]
-            for measure, given in {"plain": own, "at equal glow": np.c_[own, cells[GLOW]]}.items():
-                slopes = [robust_slope(cells[other].to_numpy(), given) for other in others]
+            for measure, rows in {"all events": slice(None), "lymphocyte gate": gate}.items():
+                slopes = [
+                    robust_slope(cells[x].to_numpy()[rows], own.to_numpy()[rows]) for x in others
+                ]
                 worst.setdefault((measure, name), {})[control.name] = np.abs(slopes).max()
     print("The steepest slope left in each control")
     print(pd.DataFrame(worst).T.sort_index().round(4).to_string())

@@ -162,7 +162,7 @@ def test_compensation_does_without_an_unstained_control(tmp_path):
 def test_a_spare_detector_reads_autofluorescence(tmp_path):
     bench = conventional(tmp_path)
     bench.glow = bench.glow * 20
-    sheet = bench.controls().assign(channel=bench.detectors + ["FL4-A"])
+    sheet = bench.controls().assign(channel=[*bench.detectors, "FL4-A"])
     file = bench.run("a.fcs", bench.amounts([0.3, 0.3, 0.3, 0]))
     plan = bench.plan(file, sheet.drop(index=3))
     assert plan.compensates and [channel.name for channel in plan.markers] == list(DYES)[:3]

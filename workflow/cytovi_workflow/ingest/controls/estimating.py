@@ -171,12 +171,20 @@ def unmixing_matrix(dyes: list[Dye], blanks: Sequence[Measured], detectors: list
 
 
 def spillover_matrix(
-    dyes: list[Dye], others: np.ndarray, detectors: list[str], glow: tuple[int, Tube] | None
+    dyes: list[Dye],
+    blanks: Sequence[Measured],
+    others: np.ndarray,
+    detectors: list[str],
+    glow: tuple[int, Tube] | None,
 ) -> Matrix:
     """`others` has the rows of detectors without a control. `glow` is read in one of those."""
     spectra, markers = others.copy(), [""] * len(detectors)
     for dye in dyes:
-        spectra[dye.peak] = (dye.stain.spectrum / dye.stain.spectrum[dye.peak]).clip(0)
+        flat = None
+        if not glow and (tubes := blanks_for(dye.control.carrier, blanks)):
+            flat = spectrum.spill_in_main_cells(dye.measured.tube, _pooled(tubes), dye.peak)
+        own = dye.stain.spectrum if flat is None else flat
+        spectra[dye.peak] = (own / own[dye.peak]).clip(0)
         markers[dye.peak] = dye.control.marker
     if glow:
         row, tube = glow

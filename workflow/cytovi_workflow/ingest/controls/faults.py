@@ -63,8 +63,9 @@ def other_gains(
         worst = int(changes[names[0]].argmax())
         advice = " Use controls taken at the samples' gains, by `batch` if need be."
         yield Fault(
-            f"The controls {some(one.name for one in names)} were taken at other gains: {matrix.detectors[worst]} was "
-            f"at {own[names[0]][worst]:g}, against {sample[worst]:g}.{advice * bool(far)}",
+            f"The controls {some(one.name for one in names)} were taken at other gains: "
+            f"{matrix.detectors[worst]} was at {own[names[0]][worst]:g}, "
+            f"against {sample[worst]:g}.{advice * bool(far)}",
             not far,
         )
 

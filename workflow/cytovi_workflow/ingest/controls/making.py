@@ -150,7 +150,7 @@ def make_matrix(
                 f"The unstained control's `channel`, {detectors[glow[0]]}, holds a dye. Leave it "
                 "blank, or name a detector without one, to read autofluorescence in."
             )
-        matrix = estimating.spillover_matrix(dyes, header, detectors, glow)
+        matrix = estimating.spillover_matrix(dyes, blanks, header, detectors, glow)
         doubts += doubts_of([*faults.alike_dyes(matrix), *_uncontrolled(matrix, header, channels)])
     doubts += doubts_of([*faults.second_dyes(dyes, blanks, matrix), *faults.unlisted(controls)])
     scopes = (scope for control in controls for scope in (control.panel, control.batch) if scope)

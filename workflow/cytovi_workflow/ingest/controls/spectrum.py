@@ -15,6 +15,7 @@ FEWEST_POSITIVES, MOST_POSITIVES = 20, 400
 MOST_NEGATIVES, NEIGHBOURS = 5000, 10
 FEWEST_TO_SEE_GLOW = 5
 """With fewer detectors, there may be none that the dye leaves dark."""
+MAIN_SHARE, DYE_OVER_GLOW = 0.6, 25
 
 
 class Tube(NamedTuple):
@@ -125,6 +126,29 @@ def find_stain(tube: Tube, background: Background, detector: int | None = None) 
     separation = float(np.median(excess @ meter) / max(high - middle, 1e-9))
     negatives = alike[:, :3].reshape(-1, scaled.shape[1])
     return Stain(spectrum * background.noise, tube.signal[top], negatives, separation)
+
+
+def spill_in_main_cells(tube: Tube, blank: Tube, detector: int) -> np.ndarray | None:
+    """The slopes that leave the control flat in a scatter gate, as an operator would set them.
+
+    None if the dye does not dominate there, as when it stains only rare or large cells.
+    """
+    if not tube.scatter.shape[1]:
+        return None
+    centre, unit = np.median(tube.scatter, 0), spread(tube.scatter) + 1e-9
+    own, theirs = (np.linalg.norm((one.scatter - centre) / unit, axis=1) for one in (tube, blank))
+    reach = np.quantile(own, MAIN_SHARE)
+    cells, plain = thinned(tube.signal[own <= reach]), blank.signal[theirs <= reach, detector]
+    dye = cells[:, [detector]]
+    if len(plain) < FEWEST_POSITIVES or DYE_OVER_GLOW * plain.var() >= dye.var():
+        return None
+    weights = np.ones_like(cells)
+    for _ in range(10):  # Huber's regression, of every detector at once.
+        x, y = (part - (weights * part).sum(0) / weights.sum(0) for part in (dye, cells))
+        slopes = (weights * x * y).sum(0) / (weights * x * x).sum(0)
+        misfit = np.abs(y - slopes * x) + 1e-9
+        weights = np.minimum(1, 2 * np.median(misfit, 0) / misfit)
+    return slopes
 
 
 def autofluorescence(signal: np.ndarray) -> np.ndarray:
