@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 
 from cytovi_workflow import read_fcs
+from cytovi_workflow.analyses.export import NUMBERED
 from cytovi_workflow.config.ingest import Export
 from cytovi_workflow.formats.fcs import write
 from cytovi_workflow.formats.store import read_events
 from cytovi_workflow.ingest.request import Request
+from cytovi_workflow.ingest.roles import recognise_all
 from cytovi_workflow.pipeline.steps import export, ingest
 from instruments import float_file, flow_events
 
@@ -83,3 +85,9 @@ def test_results_return_to_the_instruments_scale(tmp_path):
     bare = read_fcs(tmp_path / "bare/a.fcs").to_df()
     assert not {"FSC-A", "Time"} & set(bare)
     np.testing.assert_allclose(bare["CD8_imputed"], -150 * np.sinh(0.5), 1e-6)
+
+
+def test_an_export_read_back_has_only_its_antibodies_as_markers():
+    numbers = [*NUMBERED, "cell_type_confidence", "label_confidence", "UMAP1", "event_millions"]
+    found = recognise_all(("FITC-A", "PE-A", *numbers), ("CD3", "Lineage", *numbers))
+    assert [one.name for one in found if one.role == "marker"] == ["CD3", "Lineage"]

@@ -8,6 +8,7 @@ import re
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
+from cytovi_workflow.core import keys
 from cytovi_workflow.core.markers import ONLY_TAG, is_known, marker_name
 from cytovi_workflow.formats.fcs.read import TIME
 from cytovi_workflow.ingest.detectors import METAL, SCATTER, bare, mass, pulse
@@ -77,6 +78,7 @@ NOT_MEASURED = _pattern(
     r"environ\w*|contam\w*|vol(?:ume)?|index|batch|label|population|unnamed:?|\.\.\.|"
     r"(?:event|cell|file|sample|row|orig(?:inal)?)s?(?:[\W_]?(?:#|id|no|num|number|index|info|"
     r"names?|row))*|(?:meta)?clusters?(?:[\W_].*|id)?|"
+    r"cell[\W_]?type|(?:cell_type|label)_confidence|event_(?:millions|units)|"
     r"(?:umap|[tv]i?-?sne|opt-?sne|flowsom|phenograph).*)(?:[\W_]?(?:\d+|[AHW]))?|id|x"
 )
 BLANK = _pattern(r"n/?a|<na>|nan|none|null|[\W_]*")
@@ -207,6 +209,9 @@ def recognise_all(detectors: tuple[str, ...], stains: tuple[str, ...]) -> list[R
     ]
     has_stains = any(text not in ("", name) for name, text in zip(plain, texts, strict=True))
     found = [_recognise(*names, has_stains) for names in zip(plain, texts, strict=True)]
+    # Elsewhere this is a cocktail of antibodies. Beside these, it is a number in an export.
+    if {keys.LINEAGE, keys.CELL_TYPE, keys.CLUSTER} <= set(plain):
+        found[plain.index(keys.LINEAGE)] = Recognised("ignore", keys.LINEAGE, "not an antibody")
 
     def may_be_a_dye(n: int) -> bool:
         is_own = pulse(plain[n])[1] and texts[n] in ("", plain[n])

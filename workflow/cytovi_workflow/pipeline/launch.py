@@ -180,6 +180,8 @@ def run_forks() -> int:
 def main() -> int:
     # Many cluster file systems refuse locks, and no file is read while it is written.
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
+    # Once glibc has freed so large a block, it reuses memory, and arrays cost no page faults.
+    bytes(32_000_000)
     load_package()
     return run_logged(json.load(sys.stdin), sys.argv[1]) if sys.argv[1:] else run_forks()
 
