@@ -89,8 +89,8 @@ class Server:
     def __init__(self, command: list[str]) -> None:
         self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            quiet = subprocess.DEVNULL
-            self.process = subprocess.Popen(command, stdin=theirs, stdout=quiet, stderr=quiet)
+            given, quiet = theirs.fileno(), subprocess.DEVNULL
+            self.process = subprocess.Popen(command, stdin=given, stdout=quiet, stderr=quiet)
         atexit.register(self.stop)
 
     def stop(self) -> None:
