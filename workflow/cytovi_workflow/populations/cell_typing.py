@@ -56,7 +56,7 @@ class Typing(BaseModel):
         """The gates' types with too few cells to be believed, unless a label names them."""
         sizes = np.bincount(types, minlength=len(self.names))[: len(self.gating.names) - 1]
         rare = np.flatnonzero(sizes < max(FEWEST_CELLS, FEWEST_SHARE * len(types)))
-        labelled = self._code_of(obs[keys.LABEL]) if self.labelled_samples else []
+        labelled = self._code_of(obs[keys.LABEL]) if self.labelled_samples else rare[:0]
         self.too_rare = np.setdiff1d(rare, labelled).tolist()
 
     def drop_rare(self, types: np.ndarray, confidence: np.ndarray) -> None:

@@ -38,7 +38,7 @@ def run(
     receipt: Path,
 ) -> None:
     """`files` are by sample, and count from `results`."""
-    names, changed = EventNames(metadata, read_catalogue(cell_types)), {}
+    names, changed = EventNames(metadata, read_catalogue(cell_types)), dict[str, str]()
     written = {name: own for one in read_records(results) for name, own in one.outputs.items()}
     for left in results.glob(f"samples/*{OPEN}"):
         left.unlink()
