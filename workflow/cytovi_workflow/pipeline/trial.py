@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-# A GPU draws other random numbers. With other seeds, the CPU's own ELBO has a deviation of 0.3,
-# and its distances correlate at 0.998.
+# A GPU's rounding may take a fit as far off as another seed does. Between seeds, the CPU's own
+# ELBO has a deviation of 0.2, and its distances correlate at 0.999.
 ELBO_TOLERANCE, LEAST_AGREEMENT = 2, 0.98
 
 

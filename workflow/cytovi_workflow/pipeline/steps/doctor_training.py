@@ -18,7 +18,7 @@ STEPS, COMPARED_CELLS = 400, 1000
 
 
 def _fit(cells: AnnData, device: str) -> tuple[Fit, np.ndarray]:
-    """With the distances between cells, which unlike the axes do not depend on random numbers."""
+    """With the distances between cells, which stay the same if the axes turn."""
     model = fit(cells, Recipe(training=Training(device=device, steps=STEPS)))
     first, last = model.curve.iloc[0], model.curve.iloc[-1]
     speed = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
