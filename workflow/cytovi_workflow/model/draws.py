@@ -41,7 +41,7 @@ def _examples(
     A marker that several panels have goes with the largest.
     """
     measured = np.isfinite(actual)
-    examples = {}
+    examples: dict[str, np.ndarray] = {}
     panels = measured[~pd.DataFrame(np.packbits(measured, axis=1)).duplicated()]
     while (sizes := panels.sum(axis=1)).max() > 1:
         columns = np.flatnonzero(panels[sizes.argmax()])

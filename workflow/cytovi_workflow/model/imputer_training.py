@@ -18,11 +18,11 @@ from cytovi_workflow.model.scaling import scale
 from cytovi_workflow.model.soap import Soap
 
 # Hidden units. The head is most of the cost of applying a model to an event.
-NARROW, WIDE, FEW_GAPS = (64, 128), (128, 128), 32
+NARROW, WIDE, FEW_GAPS = 64, 128, 32
 BATCH_SIZE = 512
 MOST_STEPS = 700
-MOST_PASSES = 20
-PEAK_RATE = 0.012
+MOST_PASSES = 30
+PEAK_RATE = 0.008
 # The share of cells shown without their batch, which teaches the batch-free prediction.
 BATCH_FREE_SHARE = 0.3
 HELD_OUT_SHARE = 0.1
@@ -31,9 +31,8 @@ MATRICES = ("first", "second", "last")
 
 def standardised_prediction(head: dict[str, Tensor], x: Tensor, batch: Tensor) -> list[Tensor]:
     """`Head.predict`, between standardised features and standardised targets."""
-    x = functional.silu(functional.linear(x, head["first"], head["first_bias"]))
-    x = functional.linear(x, head["second"], head["second_bias"])
-    x = x + functional.embedding(batch, head["second_batches"])
+    x = functional.linear(x, head["first"]) + functional.embedding(batch, head["batches"])
+    x = functional.linear(functional.silu(x), head["second"], head["second_bias"])
     mean, sd = functional.linear(functional.silu(x), head["last"], head["last_bias"]).chunk(2, 1)
     return [mean, functional.softplus(sd) + SMALLEST_SD]
 
@@ -58,14 +57,13 @@ def _fit_head(
     def weights(rows: int, columns: int) -> Tensor:
         return torch.randn(rows, columns) * columns**-0.5
 
-    first, second = NARROW if markers <= FEW_GAPS else WIDE
+    hidden = NARROW if markers <= FEW_GAPS else WIDE
     head = {
-        "first": weights(first, features.shape[1]) * 0.5,
-        "first_bias": torch.zeros(first),
-        "second": weights(second, first),
-        "second_bias": torch.zeros(second),
-        "second_batches": torch.zeros(batch.max() + 1, second),
-        "last": weights(2 * markers, second) * 0.1,
+        "first": weights(hidden, features.shape[1]) * 0.5,
+        "batches": torch.zeros(batch.max() + 1, hidden),
+        "second": weights(hidden, hidden),
+        "second_bias": torch.zeros(hidden),
+        "last": weights(2 * markers, hidden) * 0.1,
         "last_bias": torch.zeros(2 * markers),
     }
     head = {name: tensor.to(device).requires_grad_() for name, tensor in head.items()}

@@ -128,7 +128,9 @@ class Layout(BaseModel):
         return np.unique([getattr(group, column) for group in self.groups], return_inverse=True)[1]
 
     def group_codes(self, obs: pd.DataFrame) -> np.ndarray:
-        known = {group.identity: code for code, group in enumerate(self.groups)}
+        known: dict[tuple[str, ...], int] = {
+            group.identity: code for code, group in enumerate(self.groups)
+        }
         identities, codes = _identities(obs)
         for identity in identities:
             if identity not in known:

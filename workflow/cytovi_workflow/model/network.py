@@ -1,7 +1,7 @@
 """The forward pass of `CytoVAE`, from its state dict, and that of a fitted one in NumPy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from typing import Any
 
@@ -38,6 +38,9 @@ def softplus(x: np.ndarray) -> np.ndarray:
 class Network(ABC):
     """What training, in torch, and inference, in NumPy, have in common."""
 
+    _exp: Callable[..., Any]
+    _softplus: Callable[..., Any]
+
     def __init__(self, tensors: Mapping[str, Any], likelihood: str) -> None:
         self.tensors, self.likelihood = tensors, likelihood
 
@@ -51,12 +54,6 @@ class Network(ABC):
 
     @abstractmethod
     def head(self, name: str, hidden: Any) -> Any: ...
-
-    @abstractmethod
-    def _exp(self, x: Any) -> Any: ...
-
-    @abstractmethod
-    def _softplus(self, x: Any) -> Any: ...
 
     def variance(self, hidden: Any) -> Any:
         return self._exp(self.head(LOG_VARIANCE, hidden)) + VARIANCE_EPS

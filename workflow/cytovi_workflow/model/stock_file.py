@@ -71,7 +71,7 @@ def _fields(cells: AnnData, inputs: ModelInputs, setup: dict[str, Any]) -> dict[
         state: dict[str, Any] = {"categorical_mapping": mapping, "original_key": column or own}
         fields[name] = _field("obs", own, state, **{f"n_{name}": len(mapping)})
     categorical, continuous = layout.categorical, setup["continuous_covariate_keys"] or []
-    levels_of = {
+    levels_of: dict[str, Any] = {
         "mappings": {name: _names(levels) for name, levels in categorical.items()},
         "field_keys": list(categorical),
         "n_cats_per_key": list(map(len, categorical.values())),

@@ -15,7 +15,7 @@ from cytovi_workflow.model.inputs import ModelInputs
 from cytovi_workflow.model.layout import Layout
 from cytovi_workflow.model.scaling import Scaler
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 DESCRIPTION, ARRAYS, CURVE = "model.json", "tensors.npz", "training.tsv"
 CORRECTION = "correction:"
 TensorSets = dict[str, dict[str, np.ndarray]]

@@ -85,10 +85,12 @@ class TrainableNetwork(Network):
         for name in self.layers(side):
             if extra := self.tensors[f"{name}.0.weight"].shape[1] - x.shape[1]:
                 x = torch.cat([x, condition[:, -extra:]], dim=1)
-            mean, variance, *affine = (self.tensors[f"{name}.1.{n}"] for n in network.NORM_PARTS)
+            mean, variance, scale, shift = (
+                self.tensors[f"{name}.1.{n}"] for n in network.NORM_PARTS
+            )
             x = functional.batch_norm(
                 self.head(f"{name}.0", x),
-                *(mean, variance, *affine),
+                *(mean, variance, scale, shift),
                 training=self.training,
                 momentum=BATCH_NORM_MOMENTUM,
                 eps=network.BATCH_NORM_EPS,

@@ -25,13 +25,15 @@ from cytovi_workflow.model.objective import CellTensors, elbo_terms
 from cytovi_workflow.model.optimise import Checkpoint, optimise
 from cytovi_workflow.model.rigidity import MarkerSpace, Rigidity
 from cytovi_workflow.model.scaling import scale
-from cytovi_workflow.model.soap import Soap
+from cytovi_workflow.model.soap import OTHERS, Soap
 from cytovi_workflow.model.trainable import TrainableNetwork, initial_tensors
 
 # Batch norm's statistics need several runs of cells.
 BATCH_SIZE, SMALLEST_BATCH = 512, 128
 # Steps, more for each marker, and the most. The ELBO of a wide panel takes long to level off.
 RIGID_STEPS, FREE_STEPS, FEWEST_STEPS = (400, 5, 1150), (1200, 70, 4200), 300
+# The alignment's running sums lag behind fast steps. It gets Adam at half the rate.
+ALIGNED_STEPS, ALIGNED_RATE = (1400, 10, 2900), 0.5 / OTHERS
 KL_WARM_UP_SHARE = 0.3
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 4000
@@ -46,17 +48,19 @@ class Schedule(NamedTuple):
     """Of a minibatch, in default ones."""
 
 
-def schedule(settings: Training, cells: int, markers: int) -> Schedule:
+def schedule(settings: Training, cells: int, markers: int, *, aligns: bool = False) -> Schedule:
     """The same on any device. A model this small gains nothing from seeing every cell often."""
     usual = min(BATCH_SIZE, max(SMALLEST_BATCH, cells // 8))
     batch_size = max(SMALLEST_BATCH, settings.batch_size or usual)
     # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
-    base, per_marker, most = RIGID_STEPS if settings.rigidity else FREE_STEPS
+    base, per_marker, most = (
+        (ALIGNED_STEPS if aligns else RIGID_STEPS) if settings.rigidity else FREE_STEPS
+    )
     steps = min(base + per_marker * markers, most, max(FEWEST_STEPS, 150 * cells // usual))
     # Smaller minibatches see as many cells in more steps, with the same noise in the weights.
     share = min(1, batch_size / usual)
     steps, rate = settings.steps or round(steps / share), settings.learning_rate * share**0.5
-    return Schedule(steps, batch_size, rate, batch_size / usual)
+    return Schedule(steps, batch_size, rate * (ALIGNED_RATE if aligns else 1), batch_size / usual)
 
 
 def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -76,7 +80,9 @@ def _aligned_levels(inputs: ModelInputs, cells: CellTensors) -> Tensor:
     return levels
 
 
-def _penalties(inputs: ModelInputs, cells: CellTensors, size: float) -> nn.ModuleList:
+def _penalties(
+    inputs: ModelInputs, cells: CellTensors, aligned: Tensor, size: float
+) -> nn.ModuleList:
     training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
@@ -89,8 +95,8 @@ def _penalties(inputs: ModelInputs, cells: CellTensors, size: float) -> nn.Modul
     space = MarkerSpace(cells, *map(cells.values.new_tensor, (zero, knots[:, -1] - knots[:, 0])))
     if training.rigidity:
         penalties.append(Rigidity(space, strata, training.rigidity))
-    if training.alignment and (levels := _aligned_levels(inputs, cells)).any():
-        penalties.append(Alignment(space, inputs.latent_size, levels, training.alignment, size))
+    if training.alignment and aligned.any():
+        penalties.append(Alignment(space, inputs.latent_size, aligned, training.alignment, size))
     return penalties.to(cells.values.device)
 
 
@@ -116,8 +122,10 @@ def train(
         TrainableNetwork(tensors, recipe.model.likelihood, recipe.model.dropout, training=training)
         for training in (True, False)
     )
-    steps, batch_size, rate, size = schedule(settings, *cells.values.shape)
-    penalties = _penalties(inputs, cells, size)
+    aligned = _aligned_levels(inputs, cells)
+    aligns = bool(settings.alignment and aligned.any())
+    steps, batch_size, rate, size = schedule(settings, *cells.values.shape, aligns=aligns)
+    penalties = _penalties(inputs, cells, aligned, size)
     fit_rows, held_rows = split(len(cells), device)
     held_out, minibatches = cells[held_rows], Minibatches(fit_rows, cells)
     log.info("Training on %d cells: %d steps of %d.", len(fit_rows), steps, batch_size)
@@ -151,7 +159,9 @@ def train(
         resume = Checkpoint(
             checkpoint, digest, list((tensors | penalties.state_dict(keep_vars=True)).values())
         )
-    matrices = {name: x for name, x in tensors.items() if x.ndim == 2 and name.endswith("weight")}
+    matrices = {
+        name: x for name, x in tensors.items() if x.ndim == 2 and "weight" in name and not aligns
+    }
     others = [x for name, x in tensors.items() if x.requires_grad and name not in matrices]
     soap = Soap(list(matrices.values()), [*others, *penalties.parameters()])
     curve = optimise(soap, loss_at, steps, rate, report, resume)

@@ -16,7 +16,7 @@ STRETCHING, MOVING, INERTIA = 0.003, 1e-4, 1e-4
 class Places(NamedTuple):
     """Values among the knots, which stay where they are while curves are fitted."""
 
-    index: np.ndarray
+    knot: np.ndarray
     """The flat index of the knot below each value."""
     way: np.ndarray
     """From there to the next knot."""
@@ -72,8 +72,8 @@ class Curves:
         return Places(index, along - below, values * self.gain[group])
 
     def at(self, places: Places) -> np.ndarray:
-        found = np.diff(self.moves, append=np.float32(0)).ravel()[places.index] * places.way
-        found += self.moves.ravel()[places.index]
+        found = np.diff(self.moves, append=np.float32(0)).ravel()[places.knot] * places.way
+        found += self.moves.ravel()[places.knot]
         return np.add(found, places.straight, out=found)
 
     def __call__(self, values: np.ndarray, group: np.ndarray | int) -> np.ndarray:
@@ -101,7 +101,7 @@ class Curves:
 
         def total(terms: np.ndarray) -> np.ndarray:
             """Per piece of a curve, at its lower knot."""
-            sums = np.bincount(source.index.ravel(), terms.ravel(), self.moves.size)
+            sums = np.bincount(source.knot.ravel(), terms.ravel(), self.moves.size)
             return sums.reshape(self.moves.shape)
 
         def above(sums: np.ndarray) -> np.ndarray:
