@@ -35,6 +35,8 @@ RIGID_STEPS, FREE_STEPS, FEWEST_STEPS = (400, 5, 1150), (1200, 70, 4200), 300
 # The alignment's running sums lag behind fast steps. It gets Adam at half the rate.
 ALIGNED_STEPS, ALIGNED_RATE = (1400, 10, 2900), 0.5 / OTHERS
 KL_WARM_UP_SHARE = 0.3
+# The last steps fit the network as it will be used, without dropout.
+DROPOUT_SHARE = 0.8
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 4000
 log = logging.getLogger(__name__)
@@ -132,6 +134,7 @@ def train(
 
     def loss_at(progress: float) -> Tensor:
         batch = cells[minibatches.draw(batch_size)]
+        network.dropout = recipe.model.dropout * (progress <= DROPOUT_SHARE)
         terms = elbo_terms(network, batch, noise_floor=settings.noise_floor)
         warmth = min(1, progress / KL_WARM_UP_SHARE)
         loss = terms.reconstruction + warmth * settings.kl_weight * terms.kl
