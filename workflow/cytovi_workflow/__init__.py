@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["SNAKEFILE", "io", "pl", "pp", "read_fcs", "tl"]
 
 _PACKAGE = Path(__file__).resolve().parent
