@@ -46,7 +46,7 @@ TASKS = {
     "krieg": KRIEG,
     "himc": Task("himc_pbmc", 24_000),
     "gbm": Task("rapid_gbm", 1715),
-    # For confirmation only: no default is chosen on these.
+    # For confirmation.
     "hipc_p2": replace(HIPC, samples=".*_P2."),
     "hipc_p3": replace(HIPC, samples=".*_P3.", cells_per_file=5000),
     "ptlg": Task("cytonorm_ptlg", 1000),
