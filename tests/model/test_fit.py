@@ -139,6 +139,15 @@ def test_smaller_minibatches_learn_the_same_latent(two_panels, fitted):
     assert np.abs(ours - theirs).mean() < 0.05 * theirs.mean()
 
 
+def test_the_alignment_keeps_its_minibatch_and_says_so(caplog):
+    asked, usual = (
+        training.schedule(Training(batch_size=size), 50_000, 30, aligns=True)
+        for size in (4096, None)
+    )
+    assert asked == usual
+    assert caplog.text.count("using 512") == 1
+
+
 def test_a_diverging_fit_names_the_cause(two_panels):
     with pytest.raises(WorkflowError, match="stopped being finite"):
         fit(two_panels[::5].copy(), quick(learning_rate=1e6))

@@ -40,23 +40,6 @@ def test_the_latent_ignores_noise_in_negative_cells_but_not_a_rare_dim_populatio
     assert probes[2] < probes[1] < probes[3]
 
 
-@pytest.mark.parametrize("copies", [1, 4, 32])
-def test_the_alignment_trusts_a_batch_as_far_whatever_the_minibatch_s_size(monkeypatch, copies):
-    """The same cells, step after step. Four copies of them make a minibatch of the default size."""
-    monkeypatch.setattr(alignment, "STATES", 1)
-    monkeypatch.setattr(alignment, "HALF_TRUST", 500)
-    torch.manual_seed(0)
-    cells, space = made(torch.rand(2 * RUN, 3))
-    z = torch.randn(len(cells), 2) + cells.stratum[:, None]
-
-    def push(count):
-        penalty = alignment.Alignment(space, 2, torch.arange(2), 1, size=count / 4)
-        rows = torch.arange(len(z)).repeat(count)
-        return [penalty(at(z[rows]), cells[rows], 1) for _ in range(300)][-1]
-
-    torch.testing.assert_close(push(copies), push(4), rtol=2e-3, atol=0)
-
-
 def test_the_alignment_s_gradient_is_that_of_its_loss(monkeypatch):
     """In one state, with everyone's moments and the weights held fixed."""
     monkeypatch.setattr(alignment, "STATES", 1)

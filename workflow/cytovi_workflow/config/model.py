@@ -82,7 +82,7 @@ class Training(Settings):
     steps: int | None = Field(default=None, ge=10)
     """Gradient steps. Default: from the numbers of cells and markers."""
     batch_size: int | None = Field(default=None, ge=16)
-    """Cells per step, 128 at least. Default: 512 on any device. Fewer get more, smaller steps."""
+    """Cells per step, 128 at least. Default, and always with alignment: 512, on any device."""
     learning_rate: float = Field(default=0.02, gt=0)
     """The peak of the schedule."""
     kl_weight: float = Field(default=1.0, gt=0)

@@ -35,19 +35,12 @@ class Alignment(nn.Module):
     everyone: Tensor
     centres: Tensor
 
-    def __init__(
-        self, space: MarkerSpace, latent_size: int, levels: Tensor, weight: float, size: float = 1
-    ) -> None:
-        """`levels` says, for each stratum, which of the batches to be aligned it belongs to.
-
-        `size` is that of a minibatch, in default ones. Trust does not depend on it.
-        """
+    def __init__(self, space: MarkerSpace, latent_size: int, levels: Tensor, weight: float) -> None:
+        """`levels` says, for each stratum, which of the batches to be aligned it belongs to."""
         super().__init__()
         self.register_buffer("levels", levels)
         strata = int(levels.max()) + 1
         self.space, self.weight = space, weight * STRENGTH
-        self.memory = MEMORY ** min(size, 1)
-        self.half_trust = HALF_TRUST * size * (1 - MEMORY) / (1 - self.memory)
         # Running sums per state of 1, the latent, its square and the markers.
         self.widths = [1, latent_size, latent_size, len(space.units)]
         self.register_buffer("own", torch.zeros(strata, STATES, sum(self.widths)))
@@ -68,13 +61,11 @@ class Alignment(nn.Module):
         stratum = self.levels[cells.stratum[::RUN]]
         rows = torch.cat([torch.ones_like(z[:, :1]), z, z * z, self.space(cells)], dim=1)
         seen = shares.mT @ in_runs(rows)
-        self.own.mul_(self.memory).index_put_((stratum,), seen, accumulate=True)
-        _, centres, pooled, usual = self._summary(
-            self.everyone.mul_(self.memory).add_(seen.sum(dim=0))
-        )
+        self.own.mul_(MEMORY).index_put_((stratum,), seen, accumulate=True)
+        _, centres, pooled, usual = self._summary(self.everyone.mul_(MEMORY).add_(seen.sum(dim=0)))
         self.centres.copy_(centres)
         count, mean, variance, markers = self._summary(self.own[stratum])
-        trust, gap = count / (count + self.half_trust), markers - usual
+        trust, gap = count / (count + HALF_TRUST), markers - usual
         gap = gap - trust.mT @ gap / trust.sum(dim=1, keepdim=True)
         unlike = (gap.square().sum(dim=2, keepdim=True) / LARGEST_BATCH_EFFECT**2).square()
         trust = trust * (-unlike).exp() * (SMALL_VARIANCE / (pooled + SMALL_VARIANCE))

@@ -46,14 +46,15 @@ class Schedule(NamedTuple):
     steps: int
     batch_size: int
     rate: float
-    size: float
-    """Of a minibatch, in default ones."""
 
 
 def schedule(settings: Training, cells: int, markers: int, *, aligns: bool = False) -> Schedule:
     """The same on any device. A model this small gains nothing from seeing every cell often."""
     usual = min(BATCH_SIZE, max(SMALLEST_BATCH, cells // 8))
-    batch_size = max(SMALLEST_BATCH, settings.batch_size or usual)
+    # How well the alignment mixes depends on the minibatch, so there it has one size.
+    batch_size = usual if aligns else max(SMALLEST_BATCH, settings.batch_size or usual)
+    if settings.batch_size not in (None, batch_size):
+        log.warning("training.batch_size would change what is learnt: using %d.", batch_size)
     # Rigidity hands the encoder its geometry, which the ELBO alone takes longer to find.
     base, per_marker, most = (
         (ALIGNED_STEPS if aligns else RIGID_STEPS) if settings.rigidity else FREE_STEPS
@@ -62,7 +63,7 @@ def schedule(settings: Training, cells: int, markers: int, *, aligns: bool = Fal
     # Smaller minibatches see as many cells in more steps, with the same noise in the weights.
     share = min(1, batch_size / usual)
     steps, rate = settings.steps or round(steps / share), settings.learning_rate * share**0.5
-    return Schedule(steps, batch_size, rate * (ALIGNED_RATE if aligns else 1), batch_size / usual)
+    return Schedule(steps, batch_size, rate * (ALIGNED_RATE if aligns else 1))
 
 
 def split(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -82,9 +83,7 @@ def _aligned_levels(inputs: ModelInputs, cells: CellTensors) -> Tensor:
     return levels
 
 
-def _penalties(
-    inputs: ModelInputs, cells: CellTensors, aligned: Tensor, size: float
-) -> nn.ModuleList:
+def _penalties(inputs: ModelInputs, cells: CellTensors, aligned: Tensor) -> nn.ModuleList:
     training, layout, penalties = inputs.recipe.training, inputs.layout, nn.ModuleList()
     if training.adversary != "none" and training.adversary_weight:
         levels = torch.as_tensor(layout.level_of_groups(training.adversary))
@@ -98,7 +97,7 @@ def _penalties(
     if training.rigidity:
         penalties.append(Rigidity(space, strata, training.rigidity))
     if training.alignment and aligned.any():
-        penalties.append(Alignment(space, inputs.latent_size, aligned, training.alignment, size))
+        penalties.append(Alignment(space, inputs.latent_size, aligned, training.alignment))
     return penalties.to(cells.values.device)
 
 
@@ -126,8 +125,8 @@ def train(
     )
     aligned = _aligned_levels(inputs, cells)
     aligns = bool(settings.alignment and aligned.any())
-    steps, batch_size, rate, size = schedule(settings, *cells.values.shape, aligns=aligns)
-    penalties = _penalties(inputs, cells, aligned, size)
+    steps, batch_size, rate = schedule(settings, *cells.values.shape, aligns=aligns)
+    penalties = _penalties(inputs, cells, aligned)
     fit_rows, held_rows = split(len(cells), device)
     held_out, minibatches = cells[held_rows], Minibatches(fit_rows, cells)
     log.info("Training on %d cells: %d steps of %d.", len(fit_rows), steps, batch_size)
