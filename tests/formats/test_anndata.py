@@ -1,7 +1,5 @@
 """readfcs and pytometry are the independent side: their AnnData must mean what the file means."""
 
-import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ import readfcs
 from cytovi_workflow import read_fcs
 from cytovi_workflow.formats.fcs.spillover import parse_spillover
 from cytovi_workflow.formats.from_anndata import source_of
-from cytovi_workflow.formats.sample_file import SampleFile
 from cytovi_workflow.formats.source import open_source
 from instruments import fcs_bytes, float_file, flow_events, layout
 
@@ -92,19 +89,3 @@ def test_the_corpus_through_readfcs(real_data):
         theirs = readfcs.read(path)
         assert read_fcs(path).var.columns.tolist() == theirs.var.columns.tolist()
         np.testing.assert_array_equal(source_of(theirs).preview, open_source(path).preview)
-
-
-def test_sample_files_join_on_disk_and_name_their_cells_as_the_format_says(tmp_path):
-    paths = [tmp_path / "a.h5ad", tmp_path / "b.h5ad"]
-    for path, name in zip(paths, ["é", "100% longer"], strict=True):
-        with SampleFile(path, name, 4, pd.DataFrame(index=["CD3", "CD4"])) as file:
-            for event in np.array([[0, 9], [10, 4_000_000_000]], np.uint32):
-                obs = pd.DataFrame({"sample": pd.Categorical([name] * 2), "event": event})
-                values = np.ones((2, 2), np.float32)
-                file.append({"X": values, "layers/a": values, "obsm/b": values}, obs, event)
-    anndata.experimental.concat_on_disk(paths, tmp_path / "both.h5ad")
-    both = anndata.read_h5ad(tmp_path / "both.h5ad")
-    assert both.obs_names.tolist() == [f"{s}:{n}" for s, n in both.obs.to_numpy()]
-    assert both.shape == both.layers["a"].shape == both.obsm["b"].shape == (8, 2)
-    with h5py.File(paths[0]) as file:
-        assert h5py.check_string_dtype(file["obs/_index"].dtype) == ("utf-8", None)

@@ -17,10 +17,10 @@ NAME = "Müller 5%"
 
 def write(path, values, measured, obs, size):
     with h5py.File(path, "w") as file:
-        written = SampleFile(file, len(values))
+        written = SampleFile(file, NAME, len(values))
         for start in range(0, max(1, len(values)), size):
             part = slice(start, start + size)
-            written.append(piece_of(NAME, {"layers/imputed": values[part]}, obs[part], size))
+            written.append(piece_of({"layers/imputed": values[part]}, obs[part], size))
         written.finish(
             pd.DataFrame({"measured": measured}, [f"M{n}" for n in range(len(measured))])
         )
@@ -50,6 +50,20 @@ def test_every_bit_of_the_measurements_comes_back(tmp_path, count, size, share):
         assert list(cells.obs_names) == [f"{NAME}:{event}" for event in events]
         pd.testing.assert_frame_equal(cells.obs[list(obs)].reset_index(drop=True), obs)
         assert (cells.obs["age"] == 41.5).all() and cells.obs["arm"].isna().all()
+
+
+def test_sample_files_join_on_disk_and_name_their_cells_as_the_format_says(tmp_path):
+    paths, values = [tmp_path / "a.h5ad", tmp_path / "b.h5ad"], np.ones((4, 2), np.float32)
+    for first, path in enumerate(paths):
+        obs = pd.DataFrame({"event": np.array([0, 10, 20, 4_000_000_000], np.uint32) + first})
+        write(path, values, np.array([True, not first]), obs, 3)
+    anndata.experimental.concat_on_disk(paths, tmp_path / "both.h5ad")
+    both = anndata.read_h5ad(tmp_path / "both.h5ad")
+    assert both.obs_names.tolist() == [f"{NAME}:{event}" for event in both.obs["event"]]
+    assert_array_equal(both.X, [[1, 1]] * 4 + [[1, np.nan]] * 4)
+    assert_array_equal(both.layers["corrected"], np.ones((8, 2)))
+    with h5py.File(paths[0]) as file:
+        assert h5py.check_string_dtype(file["obs/_index"].dtype) == ("utf-8", None)
 
 
 def test_rounding_keeps_within_half_a_step_and_keeps_zeros_and_gaps():

@@ -90,7 +90,7 @@ def test_a_large_sample_on_several_cores_is_as_on_one(demo, tmp_path, monkeypatc
     )
     ours, whole = read_h5ad(tmp_path / "a.h5ad"), read_h5ad(results / f"samples/{name}.h5ad")
     np.testing.assert_array_equal(ours.X, whole.X)
-    np.testing.assert_allclose(ours.layers["imputed"], whole.layers["imputed"], atol=1e-4)
+    np.testing.assert_allclose(ours.layers["imputed"], whole.layers["imputed"], atol=2e-3)
     assert ours.obs["cluster"].equals(whole.obs["cluster"])
     one, cohort = Tally.load([tmp_path / "a.npz"]), Tally.load(results.glob("work/tallies/*.npz"))
     for key in ("events", "counts", "sums", "medians"):

@@ -26,8 +26,8 @@ from cytovi_workflow.reference.mapped import MappedModel
 VALUES_PER_PIECE = 1_400_000
 LARGE_SAMPLE_VALUES = 20_000_000
 WITH_MEASUREMENTS = (keys.IMPUTED, keys.IMPUTED_DRAW)
-STEPS_PER_RANGE, LATENT_STEP = 4096, 2**-13
-"""How finely the model's estimates are stored. Layers that hold measurements are exact."""
+STEPS_PER_RANGE, COARSER_SD, LATENT_STEP = 4096, 4, 2**-13
+"""How finely the model's estimates are stored. Measurements are exact."""
 
 
 class Task(NamedTuple):
@@ -71,12 +71,18 @@ class Applier:
     def _no_sums(self) -> Summary:
         return Summary.empty(1, self.clusters + self.labels, self.model.layout.markers)
 
+    def _to_store(self, name: str, layer: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        if name in WITH_MEASUREMENTS:
+            layer[:, gaps] = rounded(layer[:, gaps], self.steps[gaps])
+            return layer
+        return rounded(layer, self.steps * (COARSER_SD if name == keys.IMPUTED_SD else 1))
+
     def _apply(
         self, sample: str, events: Events, rows: np.ndarray, size: int, seed: int
     ) -> Applied:
         values, known = widen(events, self.model.layout.markers), self.cells.obs
         # A failed stain has values in the file, but none in the subsample.
-        values[:, np.isnan(self.cells.X[rows[0]])] = np.nan
+        values[:, gaps := np.flatnonzero(np.isnan(self.cells.X[rows[0]]))] = np.nan
         latent, layers = self.model.express(values, known.iloc[rows[:1]], self.outputs, seed)
         given = {
             keys.SAMPLE: pd.Categorical.from_codes(np.zeros(len(values), np.int8), [sample]),
@@ -97,13 +103,10 @@ class Applier:
             sums.add(0, np.where(codes < 0, -1, codes + len(self.clusters)), layers[keys.IMPUTED])
         if not self.is_corrected:
             del layers[keys.CORRECTED]
-        arrays = {
-            f"layers/{name}": layer if name in WITH_MEASUREMENTS else rounded(layer, self.steps)
-            for name, layer in layers.items()
-        }
+        arrays = {f"layers/{name}": self._to_store(name, x, gaps) for name, x in layers.items()}
         arrays |= {f"obsm/{keys.LATENT}": rounded(latent, LATENT_STEP), f"obsm/{keys.UMAP}": umap}
         nearest = obs[keys.NEAREST_CELL].to_numpy()
-        return Applied(piece_of(sample, arrays, obs, size), sums, clusters, nearest)
+        return Applied(piece_of(arrays, obs, size), sums, clusters, nearest)
 
     def write(self, task: Task, workers: int = 1) -> Tally:
         n_events, known = read_header(task.events).n_events, self.cells.obs
@@ -123,7 +126,7 @@ class Applier:
 
         total, clusters, nearest = self._no_sums(), [], []
         with h5py.File(task.target, "w") as file:
-            written = SampleFile(file, n_events)
+            written = SampleFile(file, task.sample, n_events)
             for part in in_processes(apply, range(-(-n_events // size) if size else 1), workers):
                 written.append(part.piece)
                 total.include(part.sums)

@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
+CHUNK_ROWS = 1 << 15
+
 
 class Packed(NamedTuple):
     data: bytes
@@ -42,3 +44,14 @@ def create_for(group: h5py.Group, key: str, rows: int, first: Packed) -> h5py.Da
 def put(dataset: h5py.Dataset, start: int, chunk: Packed) -> None:
     if len(dataset):
         dataset.id.write_direct_chunk((start, *[0] * (dataset.ndim - 1)), chunk.data)
+
+
+def put_whole(group: h5py.Group, key: str, values: np.ndarray) -> h5py.Dataset:
+    rows = min(len(values), CHUNK_ROWS)
+    chunks = [
+        pack(values[start : start + rows], rows) for start in range(0, len(values) or 1, rows or 1)
+    ]
+    dataset = create_for(group, key, len(values), chunks[0])
+    for number, chunk in enumerate(chunks):
+        put(dataset, number * rows, chunk)
+    return dataset

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata.io import write_elem
 
 from cytovi_workflow.core import keys
-from cytovi_workflow.formats.packed import Packed, create_for, pack, put
+from cytovi_workflow.formats.packed import Packed, create_for, pack, put, put_whole
 
 INDEX, IMPUTED = "_index", f"layers/{keys.IMPUTED}"
 
@@ -27,20 +27,14 @@ class Piece(NamedTuple):
     chunks: dict[str, Packed]
     """By their path in the file."""
     categories: dict[str, list[str]]
+    events: np.ndarray
 
 
 def _mark(element: h5py.HLObject, kind: str, version: str = "0.2.0") -> None:
     element.attrs.update({"encoding-type": kind, "encoding-version": version})
 
 
-def _event_names(sample: str, events: np.ndarray) -> np.ndarray:
-    """One format call for all is twice as fast as one each, and a fixed width compresses."""
-    template = f"{sample.replace('%', '%%')}:%d\0".encode() * len(events)
-    names = (template % tuple(events.tolist())).split(b"\0")[:-1]
-    return np.array(names, h5py.string_dtype(length=len(f"{sample}:{2**32}".encode())))
-
-
-def piece_of(sample: str, arrays: Mapping[str, np.ndarray], obs: pd.DataFrame, rows: int) -> Piece:
+def piece_of(arrays: Mapping[str, np.ndarray], obs: pd.DataFrame, rows: int) -> Piece:
     """`arrays` are keyed by their path in the file. Every piece but the last has `rows` events."""
     stored, categories = dict(arrays), {}
     for name, column in obs.items():
@@ -49,8 +43,8 @@ def piece_of(sample: str, arrays: Mapping[str, np.ndarray], obs: pd.DataFrame, r
             categories[str(name)] = list(column.array.categories)
         else:
             stored[f"obs/{name}"] = column.to_numpy()
-    stored[f"obs/{INDEX}"] = _event_names(sample, stored[f"obs/{keys.EVENT}"])
-    return Piece({key: pack(values, rows) for key, values in stored.items()}, categories)
+    chunks = {key: pack(values, rows) for key, values in stored.items()}
+    return Piece(chunks, categories, stored[f"obs/{keys.EVENT}"])
 
 
 def _categorical(obs: h5py.Group, name: str, categories: Sequence[str]) -> h5py.Group:
@@ -68,15 +62,18 @@ def set_column(obs: h5py.Group, name: str, column: Column) -> None:
     group, key = (obs, name)
     if column.categories is not None:
         group, key = _categorical(obs, name, column.categories), "codes"
-    given = {"data" if column.values.ndim else "fillvalue": column.values}
-    _mark(group.create_dataset(key, obs[INDEX].shape, column.values.dtype, **given), "array")
+    values = column.values
+    if values.ndim:
+        _mark(put_whole(group, key, values), "array")
+    else:
+        _mark(group.create_dataset(key, obs[INDEX].shape, values.dtype, fillvalue=values), "array")
 
 
 class SampleFile:
     """Follows AnnData's format on disk. `append` every piece in order, then `finish`."""
 
-    def __init__(self, file: h5py.File, n_events: int) -> None:
-        self.file, self.n_events, self.written = file, n_events, 0
+    def __init__(self, file: h5py.File, sample: str, n_events: int) -> None:
+        self.file, self.sample, self.n_events, self.written = file, sample, n_events, 0
         self.datasets: dict[str, h5py.Dataset] = {}
         _mark(file, "anndata", "0.1.0")
         for group in ("layers", "obsm", "obsp", "varm", "varp", "uns"):
@@ -85,10 +82,14 @@ class SampleFile:
     def _start(self, piece: Piece) -> None:
         for key, chunk in piece.chunks.items():
             self.datasets[key] = create_for(self.file, key, self.n_events, chunk)
-            _mark(self.datasets[key], "string-array" if key.endswith(INDEX) else "array")
+            _mark(self.datasets[key], "array")
         _mark(obs := self.file["obs"], "dataframe")
         columns = [key.split("/")[1] for key in piece.chunks if key.startswith("obs/")]
-        obs.attrs.update({INDEX: INDEX, "column-order": columns[:-1]})
+        obs.attrs.update({INDEX: INDEX, "column-order": columns})
+        # The format wants strings of any length, of which HDF5 compresses only the addresses.
+        small = {"chunks": chunk.shape[:1], "compression": 1} if self.n_events else {}
+        self.names = obs.create_dataset(INDEX, (self.n_events,), h5py.string_dtype(), **small)
+        _mark(self.names, "string-array")
         for name, categories in piece.categories.items():
             _categorical(obs, name, categories)
 
@@ -97,7 +98,11 @@ class SampleFile:
             self._start(piece)
         for key, chunk in piece.chunks.items():
             put(self.datasets[key], self.written, chunk)
-        self.written += chunk.shape[0]
+        # One format call for all names is twice as fast as one each.
+        template = f"{self.sample.replace('%', '%%')}:%d\0".encode() * len(piece.events)
+        names = (template % tuple(piece.events.tolist())).split(b"\0")[:-1]
+        self.names[self.written : self.written + len(names)] = np.array(names, self.names.dtype)
+        self.written += len(names)
 
     def finish(self, var: pd.DataFrame) -> None:
         """X is the measured columns of `imputed`, and a missing `corrected` is all of them."""

@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 from pydantic import BaseModel
 
+from cytovi_workflow.formats.packed import put_whole
+
 
 class Header(BaseModel):
     """What is known of a sample without reading its events."""
@@ -49,7 +51,7 @@ def write_events(path: Path, events: Events, record: str = "", stamp: str = "") 
         file["record"] = np.void(zlib.compress(record.encode(), 1))
         file["header"] = events.header.model_dump_json()
         file["values"] = events.values.astype(np.float32, copy=False)
-        file["event"] = events.event.astype(np.uint32)
+        put_whole(file, "event", events.event.astype(np.uint32))
         file["label_names"] = np.array(events.label_names, dtype=h5py.string_dtype())
         # Until it is written, a dataset takes no room.
         codes = file.create_dataset("label_codes", len(events.event), np.int16, fillvalue=-1)
