@@ -42,7 +42,7 @@ HIPC_REMOVAL = {
 def through_workflow(task: str, table: str, methods: list[str], **benchmark: dict) -> pd.DataFrame:
     """One of the task's tables in results/benchmark, with the peers' rows from an earlier run."""
     kept = given.folder / "peers" / f"{task}-{table}-{given.seeds}.tsv"
-    wanted = [OURS] if kept.exists() else methods
+    wanted = [OURS] if kept.exists() or given.no_peers else methods
     benchmark |= {"seeds": given.seeds, "cells": 25_000}
     if table == "imputation":
         benchmark["imputation"] = {
@@ -61,6 +61,8 @@ def through_workflow(task: str, table: str, methods: list[str], **benchmark: dic
     results = pd.read_csv(config.parent / target, sep="\t").assign(task=task)
     if "status" in results and len(failed := results[results["status"] != "ok"]):
         sys.exit(f"A method failed:\n{failed[['method', 'error']]}")
+    if given.no_peers:
+        return results
     if kept.exists():
         return pd.concat([results, pd.read_csv(kept, sep="\t")])
     kept.parent.mkdir(exist_ok=True)
@@ -78,7 +80,7 @@ def integration() -> pd.DataFrame:
     table = pd.concat(through_workflow(task, "integration", methods) for task in labelled_tasks())
     measures = ["total", "bio_conservation", "batch_correction"]
     means = table.groupby(["task", "method"])[measures].mean()
-    best = means["total"].drop(OURS, level="method").groupby("task").max()
+    best = means["total"].mask(means.index.isin([OURS], "method")).groupby("task").max()
     return means.assign(
         total_sd=table.groupby(["task", "method"])["total"].std(),
         over_best_peer=means["total"] - best,
@@ -181,6 +183,7 @@ if __name__ == "__main__":
     parser.add_argument("--confirm", action="store_true", help="the second set of tasks")
     parser.add_argument("--tasks", nargs="+", help="for integration and leak")
     parser.add_argument("--config", type=Path, help="YAML that joins each task's config")
+    parser.add_argument("--no-peers", action="store_true", help="in the parts that use Snakemake")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cores", type=int, default=2)
     given = parser.parse_args()
