@@ -93,12 +93,12 @@ def reference(folder: Path, cells: AnnData) -> Path:
     return folder
 
 
-def ours(folder: Path, query: AnnData, **settings: object) -> np.ndarray:
+def ours(folder: Path, query: AnnData, seed: int, **settings: object) -> np.ndarray:
     atlas = Atlas.load(folder)
     cells = with_reference_markers(query.copy(), atlas.description)
     del cells.obs["label"]
-    mapped = adapt(cells, CohortModel.load(folder), atlas, Mapping(**settings), 0)
-    place(cells, mapped, Outputs(), Clustering().cells, 0)
+    mapped = adapt(cells, CohortModel.load(folder), atlas, Mapping(**settings), seed)
+    place(cells, mapped, Outputs(), Clustering().cells, seed)
     return cells.obs["predicted_label"].to_numpy(str)
 
 
@@ -136,7 +136,7 @@ def macro_f1(query: AnnData, predicted: np.ndarray) -> float:
     )
 
 
-def label_transfer(folder: Path, train_stock: bool) -> None:
+def label_transfer(folder: Path, train_stock: bool, seed: int) -> None:
     for task in ("hipc", "deep", "hipc_p2", "hipc_p3"):
         cells, queries = split(task)
         own = reference(folder / task, cells)
@@ -144,9 +144,9 @@ def label_transfer(folder: Path, train_stock: bool) -> None:
         scores = {}
         for name, query in queries.items():
             predicted = {
-                "ours": ours(own, query),
-                "ours, majority vote": ours(own, query, vote="majority"),
-                "ours, forward": ours(own, query, method="forward"),
+                "ours": ours(own, query, seed),
+                "ours, majority vote": ours(own, query, seed, vote="majority"),
+                "ours, forward": ours(own, query, seed, method="forward"),
                 "plain kNN": knn(cells.X, cells.obs["label"], query.X),
                 "stock" if train_stock else "stock, paper preset's weights": stock(query),
             }
@@ -156,25 +156,25 @@ def label_transfer(folder: Path, train_stock: bool) -> None:
         print(f"\nMacro-F1, {task}\n{table.round(4).to_string()}", flush=True)
 
 
-def unknown_types(folder: Path, left_out: list[str]) -> None:
+def unknown_types(folder: Path, left_out: list[str], seed: int) -> None:
     print("\nShare labelled unknown: of the type left out, and of the other labelled cells")
     for task, label in (case.split(":") for case in left_out):
         cells, queries = split(task)
         own = reference(folder / f"{task} without {label}", cells[cells.obs["label"] != label])
         new = [query for name, query in queries.items() if name != "replicate"]
-        unknown = np.concatenate([ours(own, query) == "unknown" for query in new])
+        unknown = np.concatenate([ours(own, query, seed) == "unknown" for query in new])
         truth = pd.concat([query.obs["label"] for query in new])
         found, others = unknown[truth == label], unknown[truth.notna() & (truth != label)]
         print(f"{task:10} {label:20} {found.mean():6.1%} {others.mean():6.1%}", flush=True)
 
 
-def heavy_tumour(folder: Path) -> None:
+def heavy_tumour(folder: Path, seed: int) -> None:
     print("\nA batch that is 80% tumour: the tumour's share unknown, and the other cells' right")
     own, deep = reference(folder / "deep", split("deep")[0]), planted.load("deep_planted")
     deep = deep[(deep.obs["batch"] == "B") & deep.obs["label"].notna()]
     for name, rows in deep.obs.groupby("sample", observed=True).indices.items():
         query = planted.with_tumour(deep[rows[:6000]], 0.8, np.random.default_rng(0))
-        predicted, truth = ours(own, query), query.obs["label"].to_numpy()
+        predicted, truth = ours(own, query, seed), query.obs["label"].to_numpy()
         found, right = predicted[truth == "tumour"] == "unknown", predicted == truth
         print(f"{name} {found.mean():6.1%} {right[truth != 'tumour'].mean():6.1%}", flush=True)
 
@@ -204,14 +204,15 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", choices=["labels", "unknown", "tumour", "speed"])
     parser.add_argument("--stock", action="store_true", help="train by CYTOVI.train: minutes")
     parser.add_argument("--left-out", nargs="+", default=LEFT_OUT, metavar="TASK:LABEL")
+    parser.add_argument("--seed", type=int, default=0, help="of the mapping, not the reference")
     parser.add_argument("--events", type=int, default=500_000)
     arguments = parser.parse_args()
     parts = arguments.parts or ["labels", "unknown", "tumour", "speed"]
     if "labels" in parts:
-        label_transfer(arguments.folder, arguments.stock)
+        label_transfer(arguments.folder, arguments.stock, arguments.seed)
     if "unknown" in parts:
-        unknown_types(arguments.folder, arguments.left_out)
+        unknown_types(arguments.folder, arguments.left_out, arguments.seed)
     if "tumour" in parts:
-        heavy_tumour(arguments.folder)
+        heavy_tumour(arguments.folder, arguments.seed)
     if "speed" in parts:
         speed(arguments.folder, arguments.events)
