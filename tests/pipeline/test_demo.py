@@ -48,7 +48,7 @@ def test_a_sample_file_agrees_with_the_cohort(demo, cohort):
     for column in ("sample", "batch", "panel", "donor", "condition", "event", "cluster", "label"):
         assert events.obs[column].astype(str).equals(same.obs[column].astype(str)), column
     np.testing.assert_array_equal(cohort.obs_names[events.obs["nearest_cell"]], events.obs_names)
-    np.testing.assert_array_equal(events.obsm["X_umap"], same.obsm["X_umap"])
+    np.testing.assert_allclose(events.obsm["X_umap"], same.obsm["X_umap"], atol=1e-3)
     np.testing.assert_allclose(events.layers["corrected"], same.layers["corrected"], atol=1e-3)
 
 

@@ -26,7 +26,7 @@ from cytovi_workflow.reference.mapped import MappedModel
 VALUES_PER_PIECE = 1_400_000
 LARGE_SAMPLE_VALUES = 20_000_000
 WITH_MEASUREMENTS = (keys.IMPUTED, keys.IMPUTED_DRAW)
-STEPS_PER_RANGE, COARSER_SD, LATENT_STEP = 4096, 4, 2**-13
+STEPS_PER_RANGE, COARSER_SD, LATENT_STEP, UMAP_STEP = 4096, 8, 2**-13, 2**-9
 """How finely the model's estimates are stored. Measurements are exact."""
 
 
@@ -104,7 +104,8 @@ class Applier:
         if not self.is_corrected:
             del layers[keys.CORRECTED]
         arrays = {f"layers/{name}": self._to_store(name, x, gaps) for name, x in layers.items()}
-        arrays |= {f"obsm/{keys.LATENT}": rounded(latent, LATENT_STEP), f"obsm/{keys.UMAP}": umap}
+        arrays[f"obsm/{keys.LATENT}"] = rounded(latent, LATENT_STEP)
+        arrays[f"obsm/{keys.UMAP}"] = rounded(umap, UMAP_STEP)
         nearest = obs[keys.NEAREST_CELL].to_numpy()
         return Applied(piece_of(arrays, obs, size), sums, clusters, nearest)
 

@@ -32,7 +32,8 @@ def pack(values: np.ndarray, rows: int) -> Packed:
     octets = np.ascontiguousarray(values).reshape(-1).view(np.uint8).reshape(-1, dtype.itemsize)
     planes = np.empty((dtype.itemsize, np.prod(shape)), np.uint8)
     planes[:, : len(octets)], planes[:, len(octets) :] = octets.T, 0
-    return Packed(isal_zlib.compress(planes.data, 1), shape, dtype)
+    # In the smallest window, fewer chance repeats are found, which cost more than they save.
+    return Packed(isal_zlib.compress(planes.data, level=1, wbits=9), shape, dtype)
 
 
 def create_for(group: h5py.Group, key: str, rows: int, first: Packed) -> h5py.Dataset:
