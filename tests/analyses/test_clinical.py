@@ -145,6 +145,21 @@ def test_replicates_of_a_donor_do_not_leak_across_folds():
     assert auc(donor=donors.astype(str)) < 0.7 < 0.85 < auc()
 
 
+def test_labelled_donors_do_not_count_in_the_auc_unless_no_others_are_left():
+    patients = pd.DataFrame(map(dict, patients_of(sheet(condition=["cll", "no"] * 8), OUTCOME)))
+    patients = patients.set_index("sample")
+    # Only the samples that were labelled show a tumour.
+    features = pd.DataFrame({"share": [1, 0] * 4 + [0] * 8}, patients.index)
+
+    def scores(labelled):
+        found = classify(features, patients.assign(is_labelled=labelled), OUTCOME, 0).scores
+        return found.iloc[0]
+
+    strict, own = scores(np.arange(16) < 8), scores(True)
+    assert (strict["samples"], strict["labelled_samples"], own["labelled_samples"]) == (8, 0, 16)
+    assert strict["auc"] <= 0.5 < own["auc"]
+
+
 def test_the_test_split_is_never_trained_on():
     outcome = Outcome(column="condition", positive="cll", split="split")
     samples = sheet(

@@ -85,8 +85,13 @@ def clinical(
     samples, members = zip(*_cohort.samples_of(cells.obs), strict=True)
     counted = [rows[typical[rows]] for rows in members]
     sure = cells.obs.get(keys.LABEL_CONFIDENCE) if column == keys.PREDICTED_LABEL else None
+    has_label = cells.obs.reindex(columns=[keys.LABEL])[keys.LABEL].notna().to_numpy()
+    patients = [
+        patient.model_copy(update={"is_labelled": bool(has_label[rows].any())})
+        for patient, rows in zip(patients_of(samples, chosen.outcome), members, strict=True)
+    ]
     return read_out_cohort(
-        patients_of(samples, chosen.outcome),
+        patients,
         [_events(cells, rows, transforms) for rows in counted],
         [(groups.iloc[rows], None if sure is None else sure.to_numpy()[rows]) for rows in counted],
         list(groups.cat.categories),

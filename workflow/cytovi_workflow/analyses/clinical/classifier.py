@@ -47,6 +47,10 @@ def _probability(tree: DecisionTreeClassifier, features: pd.DataFrame) -> pd.Ser
 
 
 def _score(name: str, patients: pd.DataFrame, repeats: list[pd.Series]) -> dict[str, object]:
+    """A label such as 'CLL' gives away its donor's outcome, so only the other donors count."""
+    others = patients[~patients["donor"].isin(patients["donor"][patients["is_labelled"]])]
+    if others["positive"].nunique() == 2:
+        patients = others
     weights = _donor_weights(patients)
     aucs = [
         roc_auc_score(patients["positive"], repeat[patients.index], sample_weight=weights)
@@ -59,6 +63,7 @@ def _score(name: str, patients: pd.DataFrame, repeats: list[pd.Series]) -> dict[
         "auc_max": max(aucs),
         "samples": len(patients),
         "donors": patients["donor"].nunique(),
+        "labelled_samples": int(patients["is_labelled"].sum()),
     }
 
 

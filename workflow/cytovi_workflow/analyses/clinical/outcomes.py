@@ -20,6 +20,7 @@ class Patient(BaseModel, frozen=True):
     positive: bool | None = None
     part: str | None = None
     """`train` or `test`."""
+    is_labelled: bool = False
 
 
 def _column(samples: Sequence[Sample], name: str) -> list[str]:
@@ -46,7 +47,11 @@ def patients_of(samples: Sequence[Sample], settings: Outcome | None) -> list[Pat
     """A sample without a donor is its own."""
     donors = [sample.metadata.get(keys.DONOR, "") for sample in samples]
     patients = [
-        Patient(sample=sample.name, donor=sample.name if is_missing(donor) else donor)
+        Patient(
+            sample=sample.name,
+            donor=sample.name if is_missing(donor) else donor,
+            is_labelled=bool(sample.labels),
+        )
         for sample, donor in zip(samples, donors, strict=True)
     ]
     if settings is None:

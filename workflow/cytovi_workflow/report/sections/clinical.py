@@ -145,6 +145,11 @@ def describe_trees(
         section.finding(
             "other", f"A tree predicts {settings.column} with a {evaluation} AUC of {aucs}."
         )
+    if scores["labelled_samples"].any():
+        section.caution(
+            "Too few donors are without labels to score the tree on, so its AUC shows how well "
+            f"your own labels tell {settings.column}, not how well new samples will be told."
+        )
     section.method(
         f"A decision tree of depth {settings.depth} predicted {settings.column} from the read-outs;"
         f" its AUC is the mean of {REPEATS} cross-validations that kept each donor in one fold."
