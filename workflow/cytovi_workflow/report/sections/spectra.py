@@ -34,6 +34,11 @@ def describe_controls(section: Section, records: qc.Records) -> None:
         "Each dye's spectrum was taken from its single-stained control, as the difference between "
         "the positive events with the least autofluorescence and negative events of like scatter."
     )
+    if not all(matrix.unmixes for matrix in matrices.values()):
+        section.method(
+            "For compensation, a dye that dominated its control's main scatter gate had its spill "
+            "set to the robust slope there, unless a detector was given to autofluorescence."
+        )
     section.table(
         "controls",
         pd.DataFrame(rows),
