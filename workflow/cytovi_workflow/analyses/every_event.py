@@ -20,7 +20,7 @@ from cytovi_workflow.model.cohort_model import CohortModel
 from cytovi_workflow.populations.extending import Extender
 from cytovi_workflow.populations.medians import stored_medians
 from cytovi_workflow.populations.summary import Summary
-from cytovi_workflow.populations.tally import Tally, cluster_sets
+from cytovi_workflow.populations.tally import Tally, cluster_sets, distinct_sets
 from cytovi_workflow.reference.mapped import MappedModel
 
 VALUES_PER_PIECE = 1_400_000
@@ -65,8 +65,7 @@ class Applier:
         self.rows_of = obs.groupby(keys.SAMPLE, observed=True).indices
         self.clusters = list(obs[keys.CLUSTER].cat.categories)
         self.labels = list(obs[label_column].cat.categories) if label_column in obs else []
-        by_level = cluster_sets(names.catalogue, self.clusters)
-        self.sets = np.unique(np.concatenate(list(by_level.values())), axis=0)
+        self.sets = distinct_sets(cluster_sets(names.catalogue, self.clusters))
 
     def _no_sums(self) -> Summary:
         return Summary.empty(1, self.clusters + self.labels, self.model.layout.markers)

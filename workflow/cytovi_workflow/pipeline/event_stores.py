@@ -35,10 +35,9 @@ class EventStores:
     def receipt(self, share: str) -> str:
         return f"{self.work}/ingested/{share}.json"
 
-    def gigabytes(self, part: slice = slice(None)) -> int:
+    def gigabytes(self) -> int:
         """Of the samples' files, which is about that of their stores."""
-        files = {sample.file for sample in self.samples[part]}
-        return round(sum(self.sizes[file] for file in files) / 1000)
+        return round(sum(self.sizes.values()) / 1000)
 
     def _shares(self) -> dict[str, list[Sample]]:
         """Of about equal work. Samples of one file stay together, so that it is read once."""

@@ -10,7 +10,7 @@ from cytovi_workflow.core import keys
 from cytovi_workflow.formats.store import Stored
 from cytovi_workflow.populations.medians import stored_medians
 from cytovi_workflow.populations.summary import Summary
-from cytovi_workflow.populations.tally import Tally, cluster_sets
+from cytovi_workflow.populations.tally import Tally, cluster_sets, distinct_sets
 
 
 class PopulationTables:
@@ -37,7 +37,7 @@ class PopulationTables:
     def _medians(self, events: Mapping[str, Stored]) -> dict[str, np.ndarray]:
         by_level, sets = cluster_sets(self.catalogue, list(self.clusters)), self.tally.sets
         medians = self.tally.medians[self.tally.places(self.samples)]
-        wanted = np.unique(np.concatenate(list(by_level.values())), axis=0)
+        wanted = distinct_sets(by_level)
         if len(new := wanted[~(wanted[:, None] == sets).all(axis=2).any(axis=1)]):
             codes = dict(zip(self.tally.samples, self.tally.by_sample("clusters"), strict=True))
             markers = list(self.tally.markers)

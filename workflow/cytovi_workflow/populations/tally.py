@@ -1,6 +1,6 @@
 """What later steps need of every event, so that none of them reads the events again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
@@ -20,6 +20,11 @@ def cluster_sets(catalogue: pd.DataFrame, clusters: Sequence[str]) -> dict[str, 
     table, rows = catalogue.reset_index(), catalogue.index.get_indexer(pd.Index(clusters))
     codes = {level: pd.factorize(table[level])[0] for level in LEVELS}
     return {level: np.arange(own.max() + 1)[:, None] == own[rows] for level, own in codes.items()}
+
+
+def distinct_sets(by_level: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A population that is the same at two levels counts once."""
+    return np.unique(np.concatenate(list(by_level.values())), axis=0)
 
 
 @dataclass
